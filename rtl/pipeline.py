@@ -24,7 +24,7 @@ def add_pipeline(
     *,
     sources: Mapping[str, stream.Interface],
     sink: stream.Interface,
-) -> dict[str, Layer]:
+) -> dict[str, Layer[Any]]:
     """Put the layers, and the links and forks between them, from `sources` to `sink`."""
     layers = {stage.name: stage.layer() for stage in stages}
     for name, layer in layers.items():

@@ -27,11 +27,15 @@ def memory_bits(bram18: int, uram: int) -> int:
 def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report:
     convolutions = [stage for stage in plan.stages if isinstance(stage, ConvolutionStage)]
     # A layer with no weight ROM is all shift-add logic, and has no multipliers to keep busy.
-    folded = [stage for stage in convolutions if stage.schedule.steps > 1]
+    folded = [
+        stage for stage in convolutions if stage.schedule.steps > 1 and stage.array_size.products
+    ]
     multipliers = sum(stage.array_size.products for stage in folded)
     done = sum(stage.node.macs(stage.size) for stage in folded)
     useful = sum(
-        stage.node.macs(stage.size) for stage in convolutions if stage.name not in plan.recomputed
+        round(stage.node.useful * stage.node.macs(stage.size))
+        for stage in convolutions
+        if stage.name not in plan.recomputed
     )
     return {
         "top": top,
@@ -39,6 +43,8 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         "precision": plan.network.metadata.precision,
         "width": plan.size.width,
         "height": plan.size.height,
+        "output_width": plan.output_size.width,
+        "output_height": plan.output_size.height,
         "pixels_per_clock": plan.port.pixels,
         "scale": 1,
         "clock_mhz": clock_mhz,
@@ -85,11 +91,7 @@ def _layer(plan: Plan, stage: Stage[Any]) -> Report:
     if isinstance(stage, ConvolutionStage):
         layer["folding"] = stage.folding._asdict()
         layer["multipliers"] = stage.array_size.products
-        layer["built_from"] = (
-            stage.multiplier
-            if stage.schedule.steps > 1 or stage.array_size.products
-            else "shift-add"
-        )
+        layer["built_from"] = stage.multiplier if stage.array_size.products else "shift-add"
     return layer
 
 
@@ -124,8 +126,9 @@ def summary(report: Report) -> Group:
     clock = "a clock that is assumed until the core is routed"
     if "routed" in report:
         clock = f"which nextpnr met with {report['routed']['fmax_mhz']:.1f} MHz"
+    sizes = [f"{report[f'{end}width']}x{report[f'{end}height']}" for end in ("", "output_")]
     lines = [
-        f"Planned for {report['width']}x{report['height']} at {report['precision']}: "
+        f"Planned for {' to '.join(dict.fromkeys(sizes))} at {report['precision']}: "
         f"{report['cycles_per_frame']:,} cycles a frame, latency {report['latency_cycles']:,}",
         f"{report['fps']:,.1f} frames/s at {report['clock_mhz']:g} MHz, {clock}",
     ]

@@ -1,5 +1,7 @@
 """The whole core: as a component for an Amaranth design, and with the ports of its Verilog."""
 
+from typing import Any
+
 from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -8,8 +10,7 @@ from rtl.layers.base import Layer
 from rtl.pipeline import Place, add_pipeline
 from rtl.planner.plan import OUTPUT, Plan
 from rtl.video import VideoIn, VideoOut, video_signature
-
-INPUT = "video_in"
+from weights.names import VIDEO_IN
 
 
 def probe_widths(inputs: int, output_bits: int) -> dict[str, int]:
@@ -18,7 +19,7 @@ def probe_widths(inputs: int, output_bits: int) -> dict[str, int]:
     return streams | {"o_payload": output_bits, "busy": 1, "stalled": 1}
 
 
-def probes(layer: Layer) -> dict[str, Value]:
+def probes(layer: Layer[Any]) -> dict[str, Value]:
     i_valid, i_ready = Cat(i.valid for i in layer.inputs), Cat(i.ready for i in layer.inputs)
     o, names = layer.o, probe_widths(len(layer.inputs), 0)
     values = i_valid, i_ready, o.valid, o.ready, Value.cast(o.payload), layer.busy, layer.stalled
@@ -29,13 +30,15 @@ def probe_name(layer: str, probe: str) -> str:
     return f"{layer}__{probe}"
 
 
-def add_core(m: Module, plan: Plan, place: Place) -> tuple[VideoIn, dict[str, Layer], VideoOut]:
+def add_core(
+    m: Module, plan: Plan, place: Place
+) -> tuple[VideoIn, dict[str, Layer[Any]], VideoOut]:
     order = plan.network.metadata.channel_order
     video_in = VideoIn(plan.port, plan.size, channel_order=order)
     video_out = VideoOut(
         plan.output.beats[-1], plan.output_size, channel_order=order, target=plan.target
     )
-    place(INPUT, video_in)
+    place(VIDEO_IN, video_in)
     place(OUTPUT, video_out)
     sources = {plan.network.inputs[0]: video_in.o}
     layers = add_pipeline(m, plan.stages, plan.routes, place, sources=sources, sink=video_out.i)

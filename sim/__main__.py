@@ -16,10 +16,9 @@ from sim.probe import probe_layer
 from sim.progress import Progress
 from sim.summary import layer_summary, run_summary
 from weights.errors import UserError, exit_on_user_error
-from weights.images import read_image
-from weights.load import SHIPPED, add_model_arguments, float_source, network_from_arguments
+from weights.images import read_frame
+from weights.load import SAMPLE, add_model_arguments, float_source, network_from_arguments
 
-SAMPLE = SHIPPED / "sample.png"
 OWN_OPTIONS = {"images", "out", "engine", "build", "vcd"}
 
 
@@ -31,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
         type=Path,
         default=[SAMPLE],
         metavar="IMAGE",
-        help="default: a sample with flare",
+        help="pictures, or .npy arrays of bytes (default: a sample with flare)",
     )
     parser.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
     parser.add_argument(
@@ -64,8 +63,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             progress.announce("Loading the model")
             simulation = _simulation(args, progress)
             if args.layer:
-                picture, keras_file = read_image(args.images[0]), float_source(args.model)
-                probed = probe_layer(simulation, args.layer, picture, keras_file)
+                picture, source = (
+                    read_frame(args.images[0], simulation.channels),
+                    float_source(args.model),
+                )
+                probed = probe_layer(simulation, args.layer, picture, source)
                 progress.print_result(layer_summary(probed))
             else:
                 for run in simulation.filter(args.images, args.out):

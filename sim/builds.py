@@ -21,6 +21,7 @@ from weights.geometry import Size
 from weights.network import Network
 
 CACHED_BUILDS = 64
+MOST_MULTIPLIERS = 1500  # a faster design would only take longer to compile
 
 
 def suited(network: Network, board: Board, mode: Mode, size: Size) -> tuple[Board, Mode]:
@@ -28,10 +29,13 @@ def suited(network: Network, board: Board, mode: Mode, size: Size) -> tuple[Boar
     if mode.size or mode.fps:
         return board, replace(mode, size=size)
     width, height, fps = board.video_mode
-    pixels = max(each.pixels for each in framed(network, size).sizes(size).values())
+    sized = framed(network, size)
+    pixels = max(each.pixels for each in sized.sizes(size).values())
     # A picture should not be refused for being wider than the board's buffers could be.
     roomy = replace(board, resources=board.resources * 16)
-    return roomy, replace(mode, size=size, fps=fps * width * height / pixels)
+    clock_hz = 1e6 * (mode.clock_mhz or board.clock_mhz)
+    affordable = MOST_MULTIPLIERS * clock_hz / max(sized.macs(size), 1)
+    return roomy, replace(mode, size=size, fps=min(fps * width * height / pixels, affordable))
 
 
 def cached_build(

@@ -24,7 +24,7 @@ from sim.waveform import save_waveform
 from weights import model
 from weights.errors import UserError
 from weights.geometry import Size
-from weights.images import Frame, read_image, resize, with_channels, write_image
+from weights.images import ARRAY, MODES, Frame, read_frame, resize, write_image
 from weights.network import Network
 
 EngineName = Literal["verilator", "amaranth", "model"]
@@ -54,20 +54,24 @@ class Simulation:
     vcd: Path | None = None  # of the first run
     progress: Progress = field(default_factory=Progress)
 
+    @property
+    def channels(self) -> int:
+        return self.network.nodes[0].tensor.channels
+
     def filter(self, pictures: Sequence[Path], folder: Path) -> Iterator[Run]:
         """Write `folder/<stem>.png` and `folder/compare/<stem>.png` for each picture."""
         _check_names(pictures, folder, self.vcd)
         by_size = defaultdict(list)
         for path in pictures:  # all are read now, so that a bad one stops the work before it starts
-            height, width, _ = read_image(path).shape
+            height, width, _ = read_frame(path, self.channels).shape
             by_size[self.mode.size or Size(width, height)].append(path)
         engines = {size: self._engine_for(size) for size in by_size}
 
-        vcd, channels = self.vcd, self.network.by_name[self.network.inputs[0]].tensor.channels
+        vcd = self.vcd
         for size, paths in by_size.items():
             together = max(1, PIXELS_A_RUN // size.pixels)
             for batch in (paths[n : n + together] for n in range(0, len(paths), together)):
-                frames = [with_channels(resize(read_image(path), size), channels) for path in batch]
+                frames = [resize(read_frame(path, self.channels), size) for path in batch]
                 if engines[size] == "model":
                     self.progress.announce("Running the integer model")
                     core, result, filtered = None, None, list(model.run(self.network, frames))
@@ -146,6 +150,8 @@ def _results(picture: Path, folder: Path) -> tuple[Path, Path]:
 
 def _save(paths: tuple[Path, Path], before: Frame, after: Frame) -> None:
     write_image(paths[0], after)
+    if after.shape[2] not in MODES:
+        write_image(paths[0].with_suffix(ARRAY), after)
     if before.shape[2] == after.shape[2]:
         write_image(
             paths[1], np.hstack([resize(before, Size(after.shape[1], after.shape[0])), after])
@@ -162,6 +168,7 @@ def _check_names(pictures: Sequence[Path], folder: Path, vcd: Path | None) -> No
                 "rename one, or run them with different --out folders"
             )
     written = [path for picture in pictures for path in _results(picture, folder)]
+    written += [folder / f"{picture.stem}{ARRAY}" for picture in pictures]
     for path in filter(Path.exists, [*written, *([vcd] if vcd else [])]):
         if any(map(path.samefile, pictures)):
             raise UserError(

@@ -1,6 +1,7 @@
 """One layer of a core, run on a picture and compared with the integer model and with Keras."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from sim.check import HardwareError
 from sim.layer import run_layer, stages_of
 from sim.pictures import Simulation
 from sim.recording import Recording
-from weights import model
-from weights.framing import period
+from weights import keras_file, model
+from weights.framing import losses, padded_size, period, steps
 from weights.geometry import Size
-from weights.images import Frame, resize, with_channels
+from weights.images import Frame, resize
 from weights.network import Integers
 from weights.reference import Reference
 
@@ -32,9 +33,7 @@ class LayerRun(NamedTuple):
     keras_excess: float | None  # the worst error as a share of its tolerance, if Keras was run
 
 
-def probe_layer(
-    simulation: Simulation, name: str, picture: Frame, keras_file: Path | None
-) -> LayerRun:
+def probe_layer(simulation: Simulation, name: str, picture: Frame, source: Path | None) -> LayerRun:
     """Play the picture, then its mirror image. Frames are tiny unless the mode gives a size."""
     network = simulation.network
     size = simulation.mode.size or _small_size(simulation, name)
@@ -43,7 +42,7 @@ def probe_layer(
     plan = plan_core(network, board, mode)
     stages = stages_of(plan, name)
 
-    frame = with_channels(resize(picture, size), plan.port.channels)
+    frame = resize(picture, size)
     traces = [model.trace(plan.network, each) for each in (frame, frame[:, ::-1])]
     simulation.progress.announce(f"Simulating {name}")
     recording = run_layer(
@@ -51,9 +50,9 @@ def probe_layer(
     )
 
     excess = None
-    if keras_file and find_spec("tensorflow"):
+    if source and source.suffix.lower() in keras_file.SUFFIXES and find_spec("tensorflow"):
         simulation.progress.announce("Running Keras")
-        reference = Reference(keras_file, network)
+        reference = Reference(source, network)
         if name in reference.names:
             excess = against_keras(reference, plan, name, traces, recording)
     return LayerRun(name, stages[0].size, recording, excess)
@@ -81,7 +80,8 @@ def against_keras(
 
 def _small_size(simulation: Simulation, name: str) -> Size:
     network = simulation.network
-    stride = period(network)
-    own = network.sizes(stride).get(name, stride)
-    repeats = -(-LEAST_SIDE // min(own))
-    return Size(stride.width * repeats * simulation.mode.pixels_per_clock, stride.height * repeats)
+    stride, lost = period(network), losses(network)
+    own = stride.height / steps(network, "rows").get(name, Fraction(1))
+    repeats = -(-LEAST_SIDE // own)
+    width = (stride.width * repeats + lost.width) * simulation.mode.pixels_per_clock
+    return padded_size(network, Size(width, stride.height * repeats + lost.height))

@@ -45,7 +45,7 @@ def _measured(core: Core, result: Result) -> Group:
 
 
 def layer_summary(run: LayerRun) -> Group:
-    keras = "Not compared with Keras, which needs TensorFlow, a float model and a layer of it"
+    keras = "Not compared with Keras, which needs TensorFlow, a Keras model and a layer of it"
     if run.keras_excess is not None:
         keras = f"Against Keras, the worst error is {run.keras_excess:.0%} of the tolerance"
     cycles = run.recording.output.cycles

@@ -19,7 +19,7 @@ from sim.core import Core
 from sim.pysim import AmaranthEngine, core_design
 from sim.verilator import VerilatorEngine
 from weights import model
-from weights.geometry import Axis, Size
+from weights.geometry import Axis, tiling
 from weights.network import Add, Conv, Input, MaxPool, Network, Table, Tensor
 
 ZCU = find_board("zcu")
@@ -61,17 +61,14 @@ class Builder:
         low=0,
         high=255,
         weight_limit=127,
+        groups=1,
         **fields,
     ):
         """No `channels` makes it depthwise. Shifts are chosen so that few outputs saturate."""
         source, columns = source or self.last, columns or rows
         fed = self.nodes[source].tensor
-        shape = (
-            rows.kernel,
-            columns.kernel,
-            fed.channels if channels else 1,
-            channels or fed.channels,
-        )
+        groups = groups if channels else fed.channels
+        shape = (rows.kernel, columns.kernel, fed.channels // groups, channels or fed.channels)
         weights = self.random.integers(-weight_limit, weight_limit + 1, shape)
         spread = (
             np.sqrt(np.prod(shape[:3]))
@@ -92,14 +89,20 @@ class Builder:
             weights=weights,
             shift=shift,
             bias=self.random.integers(0, int(spread) + 1, shape[3]),
-            depthwise=not channels,
+            groups=groups,
             **fields,
         )
 
     def pool(self, width=2, height=2):
         fed = self.nodes[self.last].tensor
         return self._add(
-            MaxPool, [self.last], fed.channels, fed.low, fed.high, tile=Size(width, height)
+            MaxPool,
+            [self.last],
+            fed.channels,
+            fed.low,
+            fed.high,
+            rows=tiling(height),
+            columns=tiling(width),
         )
 
     def add(self, *others, source=None, low=0, high=255):

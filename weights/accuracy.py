@@ -47,7 +47,7 @@ def restated(graph: Graph, network: Network) -> Graph:
     """The same function, with each separable convolution's inside centred as `network` has it."""
     nodes = dict(graph.by_name)
     for node in filter(graph.is_inner, graph.nodes):
-        quantised, (reader,) = network.by_name[node.name], graph.readers(node.name)
+        quantised, (reader,) = network.by_name[node.name], graph.readers[node.name]
         assert isinstance(node, floats.Conv)
         assert isinstance(reader, floats.Conv)
         assert isinstance(quantised, Conv)
@@ -70,9 +70,10 @@ def float_picture(graph: Graph, frame: Frame, errors: Mapping[str, Floats] | Non
 
 
 def layer_errors(graph: Graph, network: Network, frames: Iterable[Frame]) -> list[LayerError]:
-    """The error of each node that can make one, on frames of a size that the strides divide."""
+    """The error of each node that can make one, on frames of a size that the graph takes."""
     graph = restated(graph, network)
-    nodes = [node for node in graph.nodes if not isinstance(node, floats.Input | floats.MaxPool)]
+    exact_kinds = floats.Input | floats.MaxPool | floats.Concat
+    nodes = [node for node in graph.nodes if not isinstance(node, exact_kinds)]
     sums = []
     for frame in frames:
         exact = dict(graph.evaluate(frame))

@@ -8,10 +8,10 @@ import numpy as np
 
 from weights import graph as floats
 from weights.errors import UserError
-from weights.framing import period
+from weights.framing import losses, padded_size
 from weights.geometry import Size
-from weights.graph import Floats, Graph
-from weights.images import Frame, list_images, read_image, resize, with_channels
+from weights.graph import WHITE, Floats, Graph
+from weights.images import Frame, grey, list_images, read_frame, resize
 from weights.network import flow
 from weights.planes import Elements, strips
 from weights.procedural import picture
@@ -19,21 +19,23 @@ from weights.sensitivity import Sensitivity, gradients
 
 PICTURES = 64
 SIDE = 128
+MARGIN = 0.1  # of the output range; a good model may overshoot by this much
+MOMENT_WORK = 1 << 27  # products a picture, past which a wide layer samples its windows
 
 
 def pictures(graph: Graph, folder: str | Path | None = None) -> list[Frame]:
     """Pictures of a size that `graph` takes: from `folder`, or else procedural ones."""
-    size = Size(*(SIDE + -SIDE % step for step in period(graph)))
+    size, channels = _size(graph), graph.nodes[0].channels
     random = np.random.default_rng(0)
     if folder is None:
-        frames = [picture(random, size) for _ in range(PICTURES)]
+        frames = [_procedural(random, size, channels) for _ in range(PICTURES)]
     else:
-        paths = list_images(folder)
+        paths = list_images(folder, arrays=True)
         paths = paths[:: -(-len(paths) // (PICTURES // 2))]
         frames = []
         for path in paths:
             # The whole picture has the extremes of brightness; crops have the fine detail.
-            image = read_image(path)
+            image = read_frame(path, channels)
             frames.append(resize(image, size))
             for _ in range(PICTURES // len(paths) - 1):
                 top = random.integers(max(image.shape[0] - size.height, 0) + 1)
@@ -41,7 +43,21 @@ def pictures(graph: Graph, folder: str | Path | None = None) -> list[Frame]:
                 frames.append(
                     resize(image[top : top + size.height, left : left + size.width], size)
                 )
-    return [with_channels(frame, graph.nodes[0].channels) for frame in frames]
+    return frames
+
+
+def _size(graph: Graph) -> Size:
+    """About `SIDE`, or more if the model's unpadded windows would leave little of that."""
+    return padded_size(graph, Size(*(SIDE + lost for lost in losses(graph))))
+
+
+def _procedural(random: np.random.Generator, size: Size, channels: int) -> Frame:
+    first = picture(random, size)
+    if channels <= 3:
+        return grey(first) if channels == 1 else first[..., :channels]
+    # The further channels may be a second view of the scene, or something else altogether.
+    second = np.roll(first, 1, axis=1) if random.random() < 0.5 else picture(random, size)
+    return np.dstack([first, second])[..., :channels]
 
 
 @dataclass
@@ -62,16 +78,21 @@ class Statistics:
     moments: dict[str, dict[Elements, Moments]] = field(default_factory=dict)
     sensitivity: dict[str, Sensitivity] = field(default_factory=dict)
     results: list[Floats] = field(default_factory=list)  # each picture's, in unrounded pixels
+    beyond: list[float] = field(default_factory=list)  # the share of each that is out of range
 
 
 def observe(graph: Graph, frames: Iterable[Frame]) -> Statistics:
     seen = Statistics(sensitivity={node.name: Sensitivity(node.channels) for node in graph.nodes})
 
     def step(node: floats.Node, planes: list[Floats]) -> Floats:
-        _check_sizes(node, planes)
         if isinstance(node, floats.Conv) and not node.denominator:
             _add_moments(seen.moments.setdefault(node.name, {}), node, planes[0])
         total = node.total(*planes) if isinstance(node, floats.Sum) else node(*planes)
+        if not np.abs(total).max() < floats.HUGE:
+            raise UserError(
+                f"{node.name} overflows or has no value on the calibration pictures; "
+                "check the model's weights and --input-range"
+            )
         least, greatest = total.min(axis=(1, 2)), total.max(axis=(1, 2))
         seen.least[node.name] = np.minimum(seen.least.get(node.name, least), least)
         seen.greatest[node.name] = np.maximum(seen.greatest.get(node.name, greatest), greatest)
@@ -80,7 +101,10 @@ def observe(graph: Graph, frames: Iterable[Frame]) -> Statistics:
     random = np.random.default_rng(0)
     for frame in frames:
         values = dict(flow(graph.nodes, graph.input_planes(frame), step))
-        seen.results.append(graph.picture(values[graph.nodes[-1].name]))
+        result = values[graph.nodes[-1].name]
+        seen.results.append(graph.picture(result))
+        from_grey = np.abs(result / graph.output_step / WHITE - 0.5)
+        seen.beyond.append(float(np.mean(from_grey > 0.5 + MARGIN)))
         for name, gradient in gradients(graph, values, random):
             # A ninth of a large tensor is enough, and an odd stride visits all its phases.
             every = 3 if min(gradient.shape[1:]) >= SIDE else 1
@@ -90,26 +114,16 @@ def observe(graph: Graph, frames: Iterable[Frame]) -> Statistics:
 
 
 def _add_moments(by_phase: dict[Elements, Moments], node: floats.Conv, planes: Floats) -> None:
+    positions = node.rows.positions(planes.shape[1]) * node.columns.positions(planes.shape[2])
     for elements, windows, _ in strips(node, planes, np.float64):
-        groups, terms, count = windows.shape
+        groups, terms, _ = windows.shape
+        work = groups * terms**2 * positions * node.rows.upsample * node.columns.upsample
+        if work > 2 * MOMENT_WORK and positions > SIDE:
+            windows = np.ascontiguousarray(windows[:, :, :: work // MOMENT_WORK | 1])
         if elements not in by_phase:
             zeros = np.zeros((groups, terms)), np.zeros((groups, terms, terms))
             by_phase[elements] = Moments(0, *zeros)
         moments = by_phase[elements]
-        moments.count += count
+        moments.count += windows.shape[2]
         moments.first += windows.sum(axis=2)
         moments.second += windows @ windows.swapaxes(1, 2)
-
-
-def _check_sizes(node: floats.Node, planes: list[Floats]) -> None:
-    _, height, width = planes[0].shape
-    fits = len({x.shape for x in planes}) == 1
-    if isinstance(node, floats.MaxPool):
-        fits = not (height % node.tile.height or width % node.tile.width)
-    elif isinstance(node, floats.Conv):
-        fits = min(node.rows.positions(height), node.columns.positions(width)) > 0
-    if not fits:
-        raise UserError(
-            f"{node.name} cannot take the {width}x{height} tensor that reaches it; "
-            "use padding='same' in the layers before it"
-        )

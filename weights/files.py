@@ -1,7 +1,16 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and refusing one that is too large to read."""
 
 import os
 from pathlib import Path
+
+from weights.errors import UserError
+
+MAX_MODEL_BYTES = 1 << 30
+
+
+def check_model_size(path: Path, size: int) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise UserError(f"{path} holds more than {MAX_MODEL_BYTES >> 30} GiB; use a smaller model")
 
 
 def write_whole(path: Path, data: bytes) -> None:

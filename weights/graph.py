@@ -3,37 +3,37 @@
 Its few kinds of node mirror those of `weights.network`; importers lower everything onto them.
 """
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weights.geometry import Axis, Size
-from weights.network import RESERVED_NAMES, Metadata, flow
+from weights.geometry import Axis, Edge
+from weights.network import Metadata, flow
 from weights.planes import convolve, max_pool, to_frame, to_planes
 
 Floats = NDArray[np.float64]
 
 WHITE = 255  # pixels at both ports are 0..WHITE
+HUGE = 1e9  # stands in for the infinity at a function's pole
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Node:
-    """`layers` are the source model's layers that, applied in turn, give this node's output.
+    """Keras's `layers`, applied in turn to the outputs of the layers `reads`, give its output.
 
-    It is empty where the node is only the first part of a layer.
+    Both are empty where Keras has no such layers, as for the first part of one.
     """
 
     name: str
     inputs: tuple[str, ...]
     channels: int
     layers: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
 
     def __call__(self, *planes: Floats) -> Floats:
         return planes[0]
@@ -73,9 +73,19 @@ class Conv(Sum):
     columns: Axis
     weights: Floats
     bias: Floats
-    depthwise: bool = False
-    edge: Literal["zero", "replicate"] = "zero"
+    groups: int = 1
+    edge: Edge = "zero"
     denominator: int | None = None
+    useful: float = 1.0
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.rows == self.columns == Axis()
+
+    @property
+    def is_gain(self) -> bool:
+        """Whether it only scales and offsets each channel."""
+        return self.is_pointwise and self.groups == self.weights.size and not self.denominator
 
     def total(self, *planes: Floats) -> Floats:
         return convolve(self, planes[0], self.weights, finish=lambda x: x + self.bias[:, None])
@@ -83,27 +93,55 @@ class Conv(Sum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Add(Sum):
+    subtracts: bool = False  # its last input
+
     def total(self, *planes: Floats) -> Floats:
-        return sum(planes[1:], planes[0])
+        return sum(planes[:-1], -planes[-1] if self.subtracts else planes[-1])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Multiply(Node):
+    def __call__(self, *planes: Floats) -> Floats:
+        return planes[0] * planes[1]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Leak(Node):
+    slopes: Floats
+
+    def __call__(self, *planes: Floats) -> Floats:
+        return np.where(planes[0] < 0, planes[0] * self.slopes[:, None, None], planes[0])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Concat(Node):
+    def __call__(self, *planes: Floats) -> Floats:
+        return np.concatenate(planes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MaxPool(Node):
-    tile: Size
+    rows: Axis
+    columns: Axis
 
     def __call__(self, *planes: Floats) -> Floats:
-        return max_pool(planes[0], self.tile)
+        return max_pool(planes[0], self.rows, self.columns)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Function(Node):
-    """A rising element-wise function, of which only the part within `±domain` matters."""
+    """An element-wise function, of which only the part within `±domain` matters.
+
+    With a `bound`, its values lie in `0..bound` and calibration may not see them all.
+    """
 
     function: Callable[[Floats], Floats]
-    domain: float
+    domain: float = inf
+    bound: float | None = None
 
     def __call__(self, *planes: Floats) -> Floats:
-        return self.function(planes[0])
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self.function(planes[0]), posinf=HUGE, neginf=-HUGE)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -111,7 +149,7 @@ class Graph:
     """Nodes in an order where each follows its inputs, from one picture to one picture.
 
     The first node is the picture times `input_step`, and the last is the result times
-    `output_step`: see `connect_ports`.
+    `output_step`: see `weights.importers.ports`.
     """
 
     nodes: tuple[Node, ...]
@@ -129,24 +167,24 @@ class Graph:
     def output_step(self) -> float:
         return float(np.ptp(self.metadata.output_range)) / WHITE
 
-    def readers(self, name: str) -> list[Node]:
-        return [node for node in self.nodes if name in node.inputs]
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        return readers_of(self.nodes)
+
+    @cached_property
+    def signed(self) -> dict[str, bool]:
+        """By name, whether any picture at all could make a node's value negative."""
+        return dict(flow(self.nodes, False, _signed))
 
     def is_inner(self, node: Node) -> bool:
-        """Whether `node` is the first half of a separable convolution.
+        """Whether `node` is like the first half of a separable convolution.
 
         No one sees its values, and a constant taken from them can be put back by the second half.
         """
-        return (
-            isinstance(node, Conv)
-            and not node.layers
-            and all(
-                isinstance(reader, Conv)
-                and reader.rows == reader.columns == Axis()
-                and not reader.depthwise
-                for reader in self.readers(node.name)
-            )
-        )
+        match node, self.readers[node.name]:
+            case Conv(layers=(), relu=False, denominator=None), [Conv(groups=1) as reader]:
+                return reader.is_pointwise and not reader.denominator
+        return False
 
     def input_planes(self, frame: NDArray[np.uint8]) -> Floats:
         return to_planes(frame, self.metadata.channel_order) * np.float64(self.input_step)
@@ -160,81 +198,31 @@ class Graph:
         return flow(self.nodes, self.input_planes(frame), lambda node, planes: node(*planes))
 
 
-def plain_name(wanted: str, taken: Collection[str]) -> str:
-    """`wanted` as a node name that is safe in Verilog and Tcl, and is not yet `taken`."""
-    stem = "_".join(re.findall("[a-z0-9]+", wanted.lower()[:64]))
-    name = stem = stem if stem[:1].isalpha() else f"layer_{stem}".rstrip("_")
-    copies = 1
-    while name in taken or name in RESERVED_NAMES:
-        copies += 1
-        name = f"{stem}_{copies}"
-    return name
+def _signed(node: Node, inputs: list[bool]) -> bool:
+    match node:
+        case Sum(relu=True):
+            return False
+        case Conv(denominator=None) | Add(subtracts=True):
+            return True
+        case Function():
+            sizes = np.append(np.geomspace(1e-3, min(node.domain, HUGE), 1000), 0)
+            return bool((node(np.append(sizes, -sizes * inputs[0])) < 0).any())
+    return any(inputs)
 
 
-def fuse(nodes: list[Node]) -> list[Node]:
-    """Fold each ReLU, and each per-channel gain, into the node that only it reads."""
-    readers = Counter(name for node in nodes for name in node.inputs)
-    fused: dict[str, Node] = {}
-    home: dict[str, str] = {}
+def readers_of(nodes: Sequence[Node]) -> dict[str, list[Node]]:
+    """By name, the nodes that read each node, once for each time that they do."""
+    readers = defaultdict(list)
     for node in nodes:
-        sole = len(node.inputs) == 1 and readers[node.inputs[0]] == 1
-        moved = replace(node, inputs=tuple(home[name] for name in node.inputs))
-        kept = (sole and _merged(fused[moved.inputs[0]], moved)) or moved
-        fused[kept.name] = kept
-        home[node.name] = kept.name
-    return list(fused.values())
-
-
-def _merged(first: Node, second: Node) -> Node | None:
-    layers = first.layers + second.layers
-    if isinstance(first, Sum) and isinstance(second, Add):
-        ceiling = min(first.ceiling, second.ceiling)
-        return replace(first, relu=first.relu or second.relu, ceiling=ceiling, layers=layers)
-    if (
-        isinstance(first, Conv)
-        and isinstance(second, Conv)
-        and not (first.relu or first.denominator or second.denominator)
-        and second.depthwise
-        and second.layers
-        and second.rows == second.columns == Axis()
-    ):
-        gain = second.weights.ravel()
-        bias = first.bias * gain + second.bias
-        return replace(first, weights=first.weights * gain, bias=bias, layers=layers)
-    return None
+        for name in node.inputs:
+            readers[name].append(node)
+    return readers
 
 
 def inserted(nodes: Sequence[Node], new: Node) -> list[Node]:
-    """`nodes` with `new` between the first node and all that read it."""
-    source, *rest = nodes
-    return [source, new] + [
-        replace(node, inputs=tuple(new.name if n == source.name else n for n in node.inputs))
-        for node in rest
-    ]
-
-
-def connect_ports(nodes: list[Node], metadata: Metadata) -> Graph:
-    """The graph whose ends are pixels times a step, for a model that works in any range."""
-
-    def offset(node: Node, by: float, span: tuple[float, float]) -> Function:
-        return Function(
-            name=plain_name(f"{node.name}_offset", {other.name for other in nodes}),
-            inputs=(node.name,),
-            channels=node.channels,
-            function=lambda x: x + by,
-            domain=float(np.abs(span).max()),
-        )
-
-    if black := metadata.input_range[0]:
-        moved = replace(offset(nodes[0], black, metadata.input_range), layers=nodes[0].layers)
-        nodes = inserted([replace(nodes[0], layers=()), *nodes[1:]], moved)
-    last = nodes[-1]
-    black = metadata.output_range[0]
-    # Adds and pools could tie the two ports to one step; a table lets their steps differ.
-    steps_differ = np.ptp(metadata.input_range) != np.ptp(metadata.output_range)
-    if black or (steps_differ and not isinstance(last, Function)):
-        nodes = [*nodes, offset(last, -black, metadata.output_range)]
-    elif isinstance(last, Input | MaxPool):  # these cannot saturate at black and white
-        name = plain_name(f"{last.name}_clip", {other.name for other in nodes})
-        nodes = [*nodes, Add(name=name, inputs=(last.name,), channels=last.channels)]
-    return Graph(nodes=tuple(nodes), metadata=metadata)
+    """`nodes` with `new` between its input and all that read it."""
+    result: list[Node] = []
+    for node in nodes:
+        inputs = tuple(new.name if (name,) == new.inputs else name for name in node.inputs)
+        result += [node, new] if (node.name,) == new.inputs else [replace(node, inputs=inputs)]
+    return result

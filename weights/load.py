@@ -2,21 +2,29 @@
 
 import argparse
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
 
 from rich.console import Console
 
-from weights import keras_file, netfile
+from weights import importers, netfile
 from weights.errors import UserError
 from weights.graph import Graph
-from weights.keras_import import import_keras
+from weights.importers import import_model
 from weights.network import Metadata, Network
 from weights.precision import AUTO
 from weights.quantiser import quantise
 
 SHIPPED = Path(__file__).parent / "shipped"
+SAMPLE = SHIPPED / "sample.png"
 DEFAULT_MODEL = "flarenet"
+FILES = "a .flarenet, .keras, .h5 or .onnx file"
 
 Range = tuple[float, float]
+
+
+class KerasModel(Protocol):
+    def save(self, filepath: str) -> None: ...
 
 
 def shipped_models() -> list[str]:
@@ -25,7 +33,7 @@ def shipped_models() -> list[str]:
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, positional: bool = False) -> None:
     group = parser.add_argument_group("model options")
-    choices = f"a shipped model ({', '.join(shipped_models())}), or a .flarenet, .keras or .h5 file"
+    choices = f"a shipped model ({', '.join(shipped_models())}), or {FILES}"
     if positional:
         group.add_argument("model", metavar="MODEL", help=choices)
     else:
@@ -69,7 +77,7 @@ def network_from_arguments(args: argparse.Namespace) -> Network:
 
 
 def load_network(
-    model: str | Path = DEFAULT_MODEL,
+    model: str | Path | KerasModel = DEFAULT_MODEL,
     *,
     bgr: bool = False,
     precision: str = AUTO,
@@ -77,10 +85,22 @@ def load_network(
     input_range: Range | None = None,
     output_range: Range | None = None,
 ) -> Network:
-    """A shipped model or a `.flarenet` file as it is, or a Keras file quantised.
+    """A shipped model or a `.flarenet` file as it is, or a float model quantised.
 
     A shipped model is quantised again from its checkpoint for another precision or calibration.
     """
+    if not isinstance(model, str | Path):
+        with TemporaryDirectory() as folder:
+            model.save(saved := str(Path(folder, "model.keras")))
+            return load_network(
+                saved,
+                bgr=bgr,
+                precision=precision,
+                calibrate=calibrate,
+                input_range=input_range,
+                output_range=output_range,
+            )
+
     path, source = _locate(model), float_source(model)
     if path == source:
         try:
@@ -91,7 +111,7 @@ def load_network(
             )
         except ValueError as error:
             raise UserError(f"{error}; give LO:HI with LO below HI") from None
-        return quantise(import_keras(path, metadata), precision, calibrate)
+        return quantise(import_model(path, metadata), precision, calibrate)
 
     network = netfile.load(path)
     recorded = network.metadata
@@ -108,15 +128,15 @@ def load_network(
         raise UserError(
             f"{refused} cannot change {model}, which is already quantised "
             f"({recorded.precision}, {recorded.channel_order.upper()}); "
-            "leave that out, or give the .keras or .h5 file"
+            "leave that out, or give the float model"
         )
     if source and any(requantise.values()):
-        return quantise(import_keras(source, recorded), precision, calibrate)
+        return quantise(import_model(source, recorded), precision, calibrate)
     return network
 
 
 def float_source(model: str | Path) -> Path | None:
-    """The Keras file behind `model`. A `.flarenet` file given by its path has none."""
+    """The float model behind `model`. A `.flarenet` file given by its path has none."""
     path = _locate(model)
     if model in shipped_models():
         return path.with_suffix(".keras")
@@ -127,21 +147,18 @@ def float_graph(model: str | Path, network: Network) -> Graph:
     """The float graph that `network` was quantised from."""
     source = float_source(model)
     if source is None:
-        raise UserError(f"{model} is already quantised; give the .keras or .h5 file")
-    return import_keras(source, network.metadata)
+        raise UserError(f"{model} is already quantised; give the float model")
+    return import_model(source, network.metadata)
 
 
 def _locate(model: str | Path) -> Path:
     if model in shipped_models():
         return SHIPPED / f"{model}{netfile.SUFFIX}"
     path = Path(model)
-    known = path.suffix.lower() in (netfile.SUFFIX, *keras_file.SUFFIXES)
+    known = path.suffix.lower() in (netfile.SUFFIX, *importers.SUFFIXES)
     if not (known and path.is_file()):
         cause = f"cannot read {model} as a model" if path.exists() else f"there is no model {model}"
-        raise UserError(
-            f"{cause}; give a .flarenet, .keras or .h5 file, "
-            f"or a shipped model: {', '.join(shipped_models())}"
-        )
+        raise UserError(f"{cause}; give {FILES}, or a shipped model: {', '.join(shipped_models())}")
     return path
 
 

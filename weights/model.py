@@ -12,14 +12,18 @@ from weights.geometry import Size
 from weights.images import Frame
 from weights.network import (
     Add,
+    Concat,
     Conv,
     Crop,
     Input,
     Integers,
+    Leak,
     MaxPool,
+    Multiply,
     Network,
     Node,
     Pad,
+    Requantised,
     Table,
     flow,
 )
@@ -67,8 +71,15 @@ def _compute(network: Network, node: Node, planes: list[Planes]) -> Planes:
             return _conv(network, node, x)
         case Add():
             return _add(network, node, planes)
+        case Multiply():
+            return _requantised(node, x.astype(np.int64) * planes[1])
+        case Leak():
+            slopes, ones = node.slopes[:, None, None], 1 << node.shift[:, None, None]
+            return _requantised(node, x * np.where(x < 0, slopes, ones))
+        case Concat():
+            return np.concatenate(planes)
         case MaxPool():
-            return max_pool(x, node.tile)
+            return max_pool(x, node.rows, node.columns)
         case Table():
             entries = node.entries.astype(_storage(node.tensor.low, node.tensor.high))
             return np.stack([entries.take(p.astype(np.int64) - node.first, mode="clip") for p in x])
@@ -110,10 +121,15 @@ def _add(network: Network, node: Add, planes: list[Planes]) -> Planes:
     result = np.empty(planes[0].shape, _storage(node.tensor.low, node.tensor.high))
     for channel, shift in enumerate(node.shift.tolist()):
         total = np.full(result.shape[1:], 1 << shift >> 1, _storage(-bound, bound))
-        for x in planes:
-            total += x[channel]
+        for x, sign in zip(planes, node.signs, strict=True):
+            (np.add if sign > 0 else np.subtract)(total, x[channel], out=total)
         result[channel] = (total >> shift).clip(node.tensor.low, node.tensor.high)
     return result
+
+
+def _requantised(node: Requantised, total: Integers) -> Planes:
+    shift = node.shift[:, None, None]
+    return (total + (1 << shift >> 1) >> shift).clip(node.tensor.low, node.tensor.high)
 
 
 def _storage(low: int, high: int) -> np.dtype[Any]:

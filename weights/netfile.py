@@ -12,13 +12,12 @@ import numpy as np
 from weights.errors import UserError
 from weights.files import write_whole
 from weights.geometry import Size
-from weights.network import Add, Conv, Crop, Input, MaxPool, Network, Node, Pad, Table
+from weights.network import KINDS, Network, Node
 
 SUFFIX = ".flarenet"
 FORMAT = "flarenet"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 28
-KINDS = {kind.__name__: kind for kind in (Input, Conv, Add, MaxPool, Table, Pad, Crop)}
 
 
 def save(network: Network, path: str | Path) -> None:
@@ -43,16 +42,34 @@ def load(path: str | Path) -> Network:
             )
         if document["sha256"] != _digest(document["network"]):
             raise ValueError("its checksum is wrong")
+        if document["version"] == 1:
+            _migrate_version_1(document["network"])
         network: Network = _decode(Network, document["network"])
         network.validate()
     except UserError:
         raise
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise UserError(
             f"{path} is damaged or is not a network file ({error}); "
             "make it again with python -m weights.quantize"
         ) from None
     return network
+
+
+def _migrate_version_1(body: Any) -> None:
+    """Version 1 had no groups but the depthwise, and pooled only whole tiles."""
+    for node in body["nodes"]:
+        if node.pop("depthwise", False):
+            node["groups"] = len(node["bias"])
+        for axis, length in zip(("columns", "rows"), node.pop("tile", ()), strict=False):
+            node[axis] = {"kernel": length, "stride": length}
 
 
 def _text(value: Any) -> bytes:

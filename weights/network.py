@@ -3,30 +3,23 @@
 Every node computes integers from integers. A node's name is also the name of its output.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Protocol, TypeVar
+from typing import ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weights.geometry import Axis, Size
+from weights.geometry import Axis, Edge, Size
+from weights.names import NAME
 
 Integers = NDArray[np.int64]
-
-# Names reach Verilog, Tcl and waveforms unquoted; a double underscore separates hierarchy there.
-NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
-RESERVED_NAMES = ("frame_pad", "frame_crop")
 
 MAX_TENSOR_BITS = 31
 MAX_TOTAL_BITS = 53  # the integer model sums exactly in float64
 MAX_SHIFT = 40
-
-
-class SizeMismatch(ValueError):  # noqa: N818
-    """A node cannot take the frame size that reaches it."""
+MAX_INPUTS = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,6 +44,8 @@ class Tensor:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Node:
+    INPUTS: ClassVar = range(1, 2)  # how many it may have
+
     name: str
     inputs: tuple[str, ...]
     tensor: Tensor
@@ -59,7 +54,7 @@ class Node:
         return size
 
     def macs(self, size: Size) -> int:
-        """Useful multiply-accumulates for one frame of this input size."""
+        """The multiply-accumulates that it does for one frame of this input size."""
         return 0
 
     def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
@@ -69,23 +64,40 @@ class Node:
             yield "needs a positive scale for each channel"
         if low > high or self.tensor.magnitude >> MAX_TENSOR_BITS:
             yield f"has the range {low}..{high}"
-        if not (
-            sources if isinstance(self, Add) else len(sources) == (not isinstance(self, Input))
-        ):
+        if len(sources) not in self.INPUTS:
             yield f"has {len(sources)} inputs"
-        mixes_channels = isinstance(self, Conv) and not self.depthwise
-        if not mixes_channels and any(source.channels != len(scale) for source in sources):
-            yield "differs from its input in its channels"
-        if isinstance(self, MaxPool | Pad | Crop):
-            if not self.tensor.holds(sources[0].low, sources[0].high):
-                yield "has a narrower range than its input"
-            if min(self.tile if isinstance(self, MaxPool) else self.size) < 1:
-                yield "has an empty size"
+        if not self.suits([source.channels for source in sources]):
+            yield "does not suit the channels of its inputs"
+        if isinstance(self, MaxPool | Pad | Crop | Concat) and not all(
+            self.tensor.holds(source.low, source.high) for source in sources
+        ):
+            yield "has a narrower range than its input"
+        if isinstance(self, Pad | Crop) and min(self.size) < 1:
+            yield "has an empty size"
+
+    def suits(self, channels: list[int]) -> bool:
+        return set(channels) <= {self.tensor.channels}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Input(Node):
+    INPUTS = range(1)
+
     inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Windowed(Node):
+    """A node whose every output pixel comes from a window of input pixels."""
+
+    rows: Axis
+    columns: Axis
+
+    def positions(self, size: Size) -> Size:
+        return Size(self.columns.positions(size.width), self.rows.positions(size.height))
+
+    def output_size(self, size: Size) -> Size:
+        return Size(self.columns.output_length(size.width), self.rows.output_length(size.height))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,31 +117,31 @@ class Requantised(Node):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Conv(Requantised):
-    """Ordinary, depthwise and transposed convolution: `total = bias + sum(w * x >> product_shift)`.
+class Conv(Requantised, Windowed):
+    """Any convolution, transposed ones too: `total = bias + sum(w * x >> product_shift)`.
 
-    `weights` is `[row, column, input, output]`. A depthwise convolution has one `input`: the
-    output's own channel. Pixels outside the frame are zero, or with `edge="replicate"` the nearest.
+    `weights` is `[row, column, input, output]`. Inputs and outputs are cut into `groups`, and
+    `input` counts within the output's own group. A depthwise convolution has one for each channel.
     """
 
-    rows: Axis
-    columns: Axis
     weights: Integers
     bias: Integers
-    depthwise: bool = False
-    edge: Literal["zero", "replicate"] = "zero"
+    groups: int = 1
+    edge: Edge = "zero"
     product_shift: int = 0
+    useful: float = 1.0  # the share of its products that the original model has too
 
-    def _positions(self, size: Size) -> Size:
-        return Size(self.columns.positions(size.width), self.rows.positions(size.height))
-
-    def output_size(self, size: Size) -> Size:
-        if min(self._positions(size)) < 1:
-            raise SizeMismatch(f"the kernel of {self.name} is larger than its {size} input")
-        return Size(self.columns.output_length(size.width), self.rows.output_length(size.height))
+    @property
+    def depthwise(self) -> bool:
+        return self.groups == self.tensor.channels and self.weights.shape[2] == 1
 
     def macs(self, size: Size) -> int:
-        return self._positions(size).pixels * self.weights.size
+        return self.positions(size).pixels * self.weights.size
+
+    def suits(self, channels: list[int]) -> bool:
+        return self.groups > 0 and not (
+            channels[0] % self.groups or self.tensor.channels % self.groups
+        )
 
     def magnitude(self, source: Tensor) -> float:
         """A bound on every partial sum, in whatever order the terms are added."""
@@ -138,10 +150,12 @@ class Conv(Requantised):
 
     def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
         yield from super().faults(sources)
-        inputs = 1 if self.depthwise else sources[0].channels
+        inputs = sources[0].channels // self.groups
         shape = (self.rows.kernel, self.columns.kernel, inputs, self.tensor.channels)
         if self.weights.shape != shape or self.bias.shape != shape[3:]:
             yield f"needs weights of shape {shape} and a bias for each channel"
+        if self.edge == "reflect" and not (reflects(self.rows) and reflects(self.columns)):
+            yield "reflects pixels from beyond its window"
         if not 0 <= self.product_shift <= MAX_SHIFT:
             yield f"has a product shift of {self.product_shift}"
         if self.magnitude(sources[0]) >= 2**MAX_TOTAL_BITS:
@@ -163,9 +177,23 @@ class Conv(Requantised):
         )
 
 
+def reflects(axis: Axis) -> bool:
+    """Whether each window that crosses an edge also holds the pixels that are mirrored there."""
+    plain = axis.upsample == 1 and axis.fit == "floor"
+    return plain and 2 * max(axis.before, axis.after) < axis.span
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Add(Requantised):
     """`total` is the sum of the inputs, which share their scales. With one input it is a ReLU."""
+
+    INPUTS = range(1, MAX_INPUTS + 1)
+
+    subtracts: bool = False  # its last input
+
+    @property
+    def signs(self) -> list[int]:
+        return [1] * (len(self.inputs) - 1) + [-1 if self.subtracts else 1]
 
     def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
         yield from super().faults(sources)
@@ -174,15 +202,57 @@ class Add(Requantised):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MaxPool(Node):
-    """The greatest value in each tile of `tile` pixels."""
+class Multiply(Requantised):
+    """`total` is the product of two inputs. The second may have one channel, which serves all."""
 
-    tile: Size
+    INPUTS = range(2, 3)
 
-    def output_size(self, size: Size) -> Size:
-        if size.width % self.tile.width or size.height % self.tile.height:
-            raise SizeMismatch(f"{self.name} cannot cut {size} into {self.tile} tiles")
-        return Size(size.width // self.tile.width, size.height // self.tile.height)
+    def suits(self, channels: list[int]) -> bool:
+        return channels[0] == self.tensor.channels and channels[1] in (1, channels[0])
+
+    def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
+        yield from super().faults(sources)
+        if sources[0].magnitude * sources[1].magnitude >> MAX_TOTAL_BITS:
+            yield f"has products of more than {MAX_TOTAL_BITS} bits"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Leak(Requantised):
+    """A leaky ReLU or PReLU: `total` is `x * slopes` where `x < 0`, and otherwise `x << shift`."""
+
+    slopes: Integers  # one for each channel
+
+    def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
+        yield from super().faults(sources)
+        if self.slopes.shape != self.shift.shape:
+            yield "needs a slope for each channel"
+        steepest = max(np.abs(self.slopes.astype(float)).max(), 2.0 ** self.shift.max())
+        if steepest * sources[0].magnitude >= 2**MAX_TOTAL_BITS:
+            yield f"has products of more than {MAX_TOTAL_BITS} bits"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Concat(Node):
+    """The channels of each input in turn, which keep their own scales."""
+
+    INPUTS = range(1, MAX_INPUTS + 1)
+
+    def suits(self, channels: list[int]) -> bool:
+        return sum(channels) == self.tensor.channels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MaxPool(Windowed):
+    """The greatest value in each window. In a framed network the windows are whole tiles."""
+
+    @property
+    def tile(self) -> Size:
+        return Size(self.columns.kernel, self.rows.kernel)
+
+    def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
+        yield from super().faults(sources)
+        if any(axis.upsample * axis.dilation > 1 for axis in (self.rows, self.columns)):
+            yield "is dilated or upsampled"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -220,6 +290,12 @@ class Crop(Node):
         return self.size
 
 
+KINDS = {
+    kind.__name__: kind
+    for kind in (Input, Conv, Add, Multiply, Leak, Concat, MaxPool, Table, Pad, Crop)
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
     """What the pictures that a network takes and gives look like, and how it was quantised."""
@@ -230,6 +306,9 @@ class Metadata:
     output_range: tuple[float, float] = (0.0, 1.0)
     transfer: str = "srgb"
     trained_size: int | None = None  # pixels across the field of view; None if scale is no matter
+    # The frame that the original model takes, with 0 for a side that is free. With None, every
+    # frame is padded to a multiple of the strides.
+    declared_size: Size | None = None
 
     def __post_init__(self) -> None:
         for low, high in self.input_range, self.output_range:
@@ -239,6 +318,8 @@ class Metadata:
             raise ValueError("the precision and the transfer curve must be plain identifiers")
         if self.trained_size is not None and self.trained_size < 1:
             raise ValueError(f"the trained size {self.trained_size} is not positive")
+        if min(self.declared_size or [0]) < 0:
+            raise ValueError(f"the declared size {self.declared_size} is negative")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -282,13 +363,15 @@ class Network:
         for node in self.nodes:
             arriving = {sizes[name] for name in node.inputs} or {size}
             if len(arriving) > 1:
-                raise SizeMismatch(f"the inputs of {node.name} differ in size")
+                raise ValueError(f"the inputs of {node.name} differ in size")
             sizes[node.name] = node.output_size(arriving.pop())
         return sizes
 
     def macs(self, size: Size) -> int:
+        """The useful multiply-accumulates in one frame."""
         sizes = self.sizes(size)
-        return sum(node.macs(sizes[node.inputs[0]]) for node in self.nodes if node.inputs)
+        convs = (node for node in self.nodes if isinstance(node, Conv))
+        return sum(round(node.useful * node.macs(sizes[node.inputs[0]])) for node in convs)
 
 
 class Wired(Protocol):

@@ -7,7 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weights import graph as floats
-from weights.network import Add, Conv, Input, Integers, MaxPool, Node, Table, Tensor
+from weights.network import (
+    Add,
+    Concat,
+    Conv,
+    Input,
+    Integers,
+    Leak,
+    MaxPool,
+    Multiply,
+    Node,
+    Table,
+    Tensor,
+)
 
 
 def conv_node(
@@ -27,9 +39,10 @@ def conv_node(
         columns=node.columns,
         weights=weights.astype(np.int64),
         bias=bias.astype(np.int64),
-        depthwise=node.depthwise,
+        groups=node.groups,
         edge=node.edge,
         product_shift=product_shift,
+        useful=node.useful,
     )
 
 
@@ -40,9 +53,24 @@ def weightless_node(node: floats.Node, tensors: Mapping[str, Tensor]) -> Node:
             return Input(name=name, tensor=tensor)
         case floats.Add():
             shift = np.zeros(node.channels, np.int64)
-            return Add(name=name, inputs=inputs, tensor=tensor, shift=shift)
+            return Add(
+                name=name, inputs=inputs, tensor=tensor, shift=shift, subtracts=node.subtracts
+            )
+        case floats.Multiply():
+            a, b = (tensors[source].scale for source in inputs)
+            shift = np.rint(np.log2(tensor.scale / (a * b))).astype(np.int64)
+            return Multiply(name=name, inputs=inputs, tensor=tensor, shift=shift)
+        case floats.Leak():
+            # With as many bits as the values, a slope's rounding moves none by over half a step.
+            shift = np.full(node.channels, tensors[inputs[0]].magnitude.bit_length())
+            slopes = np.rint(node.slopes * 2.0**shift).astype(np.int64)
+            return Leak(name=name, inputs=inputs, tensor=tensor, shift=shift, slopes=slopes)
+        case floats.Concat():
+            return Concat(name=name, inputs=inputs, tensor=tensor)
         case floats.MaxPool():
-            return MaxPool(name=name, inputs=inputs, tensor=tensor, tile=node.tile)
+            return MaxPool(
+                name=name, inputs=inputs, tensor=tensor, rows=node.rows, columns=node.columns
+            )
         case floats.Function():
             return _table(node, tensors[inputs[0]], tensor)
     raise TypeError(f"the quantiser has no {type(node).__name__}")

@@ -12,6 +12,7 @@ BITS = range(2, 17)
 class Precision(NamedTuple):
     weight_bits: int
     activation_bits: int
+    unseen: float = 1e-8  # the share of values expected beyond all that calibration saw
 
     @classmethod
     def parse(cls, text: str) -> "Precision":
@@ -21,7 +22,7 @@ class Precision(NamedTuple):
                 f"unknown precision {text!r}; use {AUTO}, {THESIS}, or wNaM such as w8a8 "
                 f"with N and M from {BITS[0]} to {BITS[-1]}"
             )
-        return cls(*map(int, match.groups()))
+        return cls(int(match[1]), int(match[2]))
 
     def __str__(self) -> str:
         return f"w{self.weight_bits}a{self.activation_bits}"

@@ -1,5 +1,6 @@
 """Turns the float graph into the integer network."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,16 +12,19 @@ from weights import graph as floats
 from weights.accuracy import psnr
 from weights.calibration import Statistics
 from weights.errors import UserError
-from weights.graph import Graph, plain_name
+from weights.graph import Graph
 from weights.images import Frame
 from weights.model import run
+from weights.names import plain_name
 from weights.network import Add, Conv, Integers, Network, Node, Tensor
 from weights.nodes import conv_node, weightless_node
+from weights.plausibility import range_doubt
 from weights.precision import AUTO, THESIS, Precision
 from weights.scales import choose_tensors, exact_shift, finest_shift, folded_weights
 from weights.thesis import thesis_network
 
-AUTO_PSNR = 42.0
+AUTO_PSNR, ROOMY_PSNR = 42.0, 45.0
+ROOMY = 1e-4, 1e-6  # see `Precision.unseen`
 AUTO_BITS = range(8, 17)  # fewer than 8 saves no DSP
 NEGLIGIBLE = 1 / 16  # of the noise that rounding a channel's output makes anyway
 
@@ -36,11 +40,23 @@ def quantise(
     chosen = None if precision == AUTO else Precision.parse(precision)
     frames = calibrate if isinstance(calibrate, list) else calibration.pictures(graph, calibrate)
     seen = calibration.observe(graph, frames)
+    if doubt := range_doubt(graph, seen):
+        logging.getLogger(__name__).warning("warning: %s", doubt)
     if chosen:
         return _network(graph, seen, chosen)
+
+    def tried(precision: Precision) -> tuple[Network, float]:
+        network = _network(graph, seen, precision)
+        return network, psnr(list(run(network, frames)), seen.results)
+
     for bits in AUTO_BITS:
-        network = _network(graph, seen, Precision(bits, bits))
-        if (reached := psnr(list(run(network, frames)), seen.results)) >= AUTO_PSNR:
+        network, reached = tried(Precision(bits, bits))
+        if reached >= AUTO_PSNR:
+            # Accuracy to spare is better spent on room for pictures unlike the calibration's.
+            for unseen in ROOMY if reached > ROOMY_PSNR else ():
+                roomy, kept = tried(Precision(bits, bits, unseen))
+                if kept >= ROOMY_PSNR:
+                    return roomy
             return network
     raise UserError(
         f"even {network.metadata.precision} is only {reached:.1f} dB from the float model; check "
@@ -61,7 +77,13 @@ def _network(graph: Graph, seen: Statistics, precision: Precision) -> Network:
             nodes.append(weightless_node(node, tensors))
     metadata = replace(graph.metadata, precision=str(precision))
     network = Network(nodes=tuple(nodes), outputs=(nodes[-1].name,), metadata=metadata)
-    network.validate()
+    try:
+        network.validate()
+    except ValueError as error:
+        raise UserError(
+            f"the model's values are too extreme to quantise: {error}; "
+            "check its weights, --input-range and --output-range"
+        ) from None
     return network
 
 
@@ -77,11 +99,11 @@ def _conv(
         return conv_node(node, tensor, whole, node.bias, shift)
 
     phases = rounding.phases(node, seen.moments[node.name], source.scale)
-    enough = np.ceil(np.log2(rounding.noise_gain(phases) / NEGLIGIBLE) / 2).astype(np.int64)
+    enough = np.ceil(np.log2(rounding.noise_gain(node, phases) / NEGLIGIBLE) / 2).astype(np.int64)
     finest = finest.clip(max=max(enough.max(), 0) + 1)  # more would only widen the accumulator
     shift = _fewest_shifts(np.minimum(enough.clip(min=0), finest), finest)
     step = tensor.scale * 0.5**shift
-    rounded, mean_error = rounding.round_weights(weights / step, phases, node.depthwise, limit)
+    rounded, mean_error = rounding.round_weights(weights / step, phases, node.groups, limit)
     bias = np.rint(node.bias / step - mean_error).clip(-(2.0**60), 2.0**60)
     return conv_node(node, tensor, rounded, bias, shift)
 
@@ -112,7 +134,7 @@ def _fewest_shifts(least: Integers, greatest: Integers) -> Integers:
 def _rebiased(conv: Conv, source: Tensor, offsets: dict[str, Integers]) -> Conv:
     """Take the output's offset from the bias, and put back the input's."""
     bias = conv.bias - (offsets[conv.name] << conv.shift)
-    if not conv.depthwise:
+    if offsets[conv.inputs[0]].any():
         bias += offsets[conv.inputs[0]] @ conv.weights[0, 0]
     # A bias that saturates its channel whatever the input need not widen the accumulator.
     swing = np.abs(conv.weights).sum(axis=(0, 1, 2)) * source.magnitude

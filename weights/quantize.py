@@ -1,4 +1,4 @@
-"""Quantise a Keras model, save it as a .flarenet file, and show where its error comes from."""
+"""Quantise a Keras or ONNX model into a .flarenet file, and show where its error comes from."""
 
 import argparse
 from collections.abc import Sequence

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from weights.calibration import Statistics
-from weights.graph import WHITE, Conv, Floats, Function, Graph, Input, Node, Sum
+from weights.graph import WHITE, Floats, Function, Graph, Node, Sum
 from weights.network import Tensor
+from weights.precision import Precision
 from weights.sensitivity import Sensitivity
 
-LOGIT_BITS = 10  # into the last table: a step moves the sigmoid by about one pixel value at most
+LOGIT_BITS = 10  # into a table: a step moves the last sigmoid by about one pixel value at most
 MAX_TABLE_BITS = 12
 MAX_PINNED_BITS = 24
+HEADROOM = 1.5  # of a table, over the greatest value that calibration saw
 
 
 class Need(NamedTuple):
@@ -28,7 +30,7 @@ def pinned_need(graph: Graph, seen: Statistics, node: Node, step: float) -> Need
     """For a tensor that must share a port's scale: as many bits as its values take."""
     low, high = 0, WHITE
     if node not in (graph.nodes[0], graph.nodes[-1]):
-        signed = _signed(graph, node)
+        signed = graph.signed[node.name]
         reach = max(seen.greatest[node.name].max(), -seen.least[node.name].min() * signed) / step
         bits = ceil(log2(max(reach, WHITE) + 0.5)) + signed
         low, high = _limits(min(bits, MAX_PINNED_BITS), signed)
@@ -36,23 +38,31 @@ def pinned_need(graph: Graph, seen: Statistics, node: Node, step: float) -> Need
     return Need(Tensor(low=low, high=high, scale=scale), np.zeros(node.channels))
 
 
-def free_need(graph: Graph, seen: Statistics, node: Node, bits: int) -> Need:
-    readers = graph.readers(node.name)
+def free_need(graph: Graph, seen: Statistics, node: Node, precision: Precision) -> Need:
+    bits = precision.activation_bits
+    readers, signed = graph.readers[node.name], graph.signed[node.name]
+    least, greatest = seen.least[node.name], seen.greatest[node.name]
     domains = [reader.domain for reader in readers if isinstance(reader, Function)]
     centre = np.zeros(node.channels)
-    if len(domains) == len(readers):  # only tables read it
-        wanted = max(bits, LOGIT_BITS) if readers == [graph.nodes[-1]] else bits
-        low, high = _limits(min(wanted, MAX_TABLE_BITS), _signed(graph, node))
-        scale = np.full(node.channels, min(max(domains), ceiling(node)) / high)
+    if isinstance(node, Function) and node.bound:  # a power of two, so that 1 is exact
+        low, high = _limits(MAX_TABLE_BITS, signed=False)
+        scale = np.full(node.channels, 2.0 ** ceil(log2(node.bound / high)))
         return Need(Tensor(low=low, high=high, scale=scale), centre)
+    if len(domains) == len(readers):  # only tables read it
+        low, high = _limits(min(max(bits, LOGIT_BITS), MAX_TABLE_BITS), signed)
+        reach = min(max(domains), ceiling(node))
+        if reach == inf or not (readers == [graph.nodes[-1]] or _has_bound(readers)):
+            reach = min(reach, HEADROOM * max(greatest.max(), -least.min() * signed, 0) or 1.0)
+        return Need(Tensor(low=low, high=high, scale=np.full(node.channels, reach / high)), centre)
 
-    low, high = _limits(bits, _signed(graph, node))
-    least, greatest = seen.least[node.name], seen.greatest[node.name]
+    low, high = _limits(min(bits, MAX_TABLE_BITS) if domains else bits, signed)
     # A channel that calibration never woke may wake on other pictures.
     floor = np.maximum((greatest - least) / 32, (np.abs(greatest).max() or 1.0) * 2.0**-16)
     extremes = np.maximum(-least, 0) * (low < 0), np.clip(greatest, floor, ceiling(node))
     inner = graph.is_inner(node)
-    scale, middle = _least_harm(seen.sensitivity[node.name], extremes, (-low, high), inner)
+    scale, middle = _least_harm(
+        seen.sensitivity[node.name], extremes, (-low, high), inner, precision.unseen
+    )
     scale = np.clip(scale, floor / high, ceiling(node) / high)
     return Need(Tensor(low=low, high=high, scale=scale), middle if inner else centre)
 
@@ -62,10 +72,11 @@ def _least_harm(
     extremes: tuple[Floats, Floats],
     levels: tuple[int, int],
     centred: bool,
+    unseen: float,
 ) -> tuple[Floats, Floats]:
     """The scale and the middle of the range at which clipping and rounding cost least."""
-    below, below_cost = sensitivity.clipping_costs(extremes[0], positive=False)
-    above, above_cost = sensitivity.clipping_costs(extremes[1], positive=True)
+    below, below_cost = sensitivity.clipping_costs(extremes[0], unseen, positive=False)
+    above, above_cost = sensitivity.clipping_costs(extremes[1], unseen, positive=True)
     below, below_cost = below[:, None], below_cost[:, None]
     if centred:
         scale = (below + above) / sum(levels)
@@ -81,11 +92,5 @@ def _limits(bits: int, signed: bool) -> tuple[int, int]:
     return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
 
 
-def _signed(graph: Graph, node: Node) -> bool:
-    """Whether any picture at all could make a value negative."""
-    if isinstance(node, Input) or (isinstance(node, Sum) and node.relu):
-        return False
-    if isinstance(node, Conv) and not node.denominator:
-        return True
-    signed = any(_signed(graph, graph.by_name[name]) for name in set(node.inputs))
-    return bool(node(np.array(-node.domain * signed)) < 0) if isinstance(node, Function) else signed
+def _has_bound(nodes: list[Node]) -> bool:
+    return any(isinstance(node, Function) and node.bound for node in nodes)

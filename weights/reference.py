@@ -5,21 +5,22 @@ Only the tolerances come from our float graph; every expected value comes from K
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from weights import graph as floats
 from weights import keras_file
 from weights.accuracy import real
 from weights.errors import UserError
-from weights.framing import CROP, PAD, framed
+from weights.framing import framed
 from weights.geometry import Size
 from weights.graph import Floats
 from weights.images import Frame
-from weights.keras_import import import_keras
+from weights.importers import import_model
+from weights.names import CROP, PAD
 from weights.network import Integers, Network
 from weights.planes import to_frame, to_planes
 from weights.tolerance import Tolerance, Tolerances, rms, saturated
@@ -57,23 +58,28 @@ class Reference:
 
     def __init__(self, source: str | Path, network: Network) -> None:
         # Importing first refuses every layer that could carry code, before Keras sees the file.
-        self.graph = import_keras(Path(source), network.metadata)
+        self.graph = import_model(Path(source), network.metadata)
         self.network = network
         self._tolerances = Tolerances(self.graph, network)
         self._model = _load(Path(source))
 
+    @cached_property
+    def _ends(self) -> dict[str, str]:
+        """The node that holds each Keras layer's output."""
+        return {node.layers[-1]: node.name for node in self.graph.nodes if node.layers}
+
     @property
     def names(self) -> tuple[str, ...]:
-        """The nodes whose output is that of a Keras layer, after its activation."""
-        # The first node with a layer stands for Keras's input.
-        return tuple(node.name for node in self.graph.nodes if node.layers)[1:]
+        """The nodes that Keras's own layers can make from other nodes."""
+        return tuple(
+            node.name
+            for node in self.graph.nodes
+            if node.reads and self._ends.keys() >= set(node.reads)
+        )
 
     def sources(self, name: str) -> tuple[str, ...]:
-        """The nodes that feed the Keras layer which ends at `name`."""
-        inputs = self.network.by_name[name].inputs
-        before = self.graph.by_name.get(inputs[0])
-        is_first_part = isinstance(before, floats.Conv) and not before.layers
-        return self.sources(inputs[0]) if is_first_part else inputs
+        """The nodes that feed the Keras layers which end at `name`."""
+        return tuple(self._ends[layer] for layer in self.graph.by_name[name].reads)
 
     def layer(self, name: str, trace: Mapping[str, Integers]) -> Expected:
         """One layer alone, on the integers that `trace` holds for its `sources`: a strict bound."""
@@ -101,7 +107,7 @@ class Reference:
 
         metadata, (last,) = self.network.metadata, self.network.outputs
         result, by_layer = self._run(self.graph.input_planes(frame) + metadata.input_range[0])
-        values = {name: by_layer[self.graph.by_name[name].layers[-1]] for name in self.names}
+        values = {n: _planes(by_layer[self.graph.by_name[n].layers[-1]]) for n in self.names}
         values[last] = result - metadata.output_range[0]
         tolerances = self._tolerances.whole(frame)
         expected = {name: self._expected(name, values[name], tolerances[name]) for name in values}
@@ -113,14 +119,14 @@ class Reference:
             )
         return expected
 
-    def _run(self, planes: Floats) -> tuple[Floats, dict[str, Floats]]:
+    def _run(self, planes: Floats) -> tuple[Floats, dict[str, Any]]:
         """The model's result, and each layer's output as the model computes it."""
-        outputs: dict[str, Floats] = {}
+        outputs: dict[str, Any] = {}
 
         def recorded(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
             def recording(*args: Any, **kwargs: Any) -> Any:
                 result = call(*args, **kwargs)
-                outputs[name] = _planes(result)
+                outputs[name] = result
                 return result
 
             return recording

@@ -28,7 +28,7 @@ class Phase(NamedTuple):
 def term_scales(node: Conv, elements: Elements, source_scale: Floats) -> Floats:
     """The scale of the input that each term multiplies, `[group, term]`."""
     taps = len(elements[0]) * len(elements[1])
-    return np.repeat(source_scale, taps).reshape(node.channels if node.depthwise else 1, -1)
+    return np.repeat(source_scale, taps).reshape(node.groups, -1)
 
 
 def phase(moments: Moments, scales: Floats) -> Phase:
@@ -55,22 +55,22 @@ def phases(
     }
 
 
-def noise_gain(by_phase: dict[Elements, Phase]) -> Floats:
-    """The variance that rounding the weights adds to a total, over that of one rounding."""
+def noise_gain(node: Conv, by_phase: dict[Elements, Phase]) -> Floats:
+    """The variance that rounding the weights adds to each total, over that of one rounding."""
     diagonals = [np.diagonal(each.feedback, axis1=1, axis2=2) for each in by_phase.values()]
     gain: Floats = np.mean([(diagonal**-2).sum(axis=1) for diagonal in diagonals], axis=0)
-    return gain
+    return gain.repeat(node.channels // node.groups)
 
 
 def round_weights(
-    exact: Floats, by_phase: dict[Elements, Phase], depthwise: bool, limit: int
+    exact: Floats, by_phase: dict[Elements, Phase], groups: int, limit: int
 ) -> tuple[Integers, Floats]:
     """Weights within `±limit`, and the mean error that they leave in each channel's total."""
     rounded = np.rint(exact)
     indices = np.arange(exact.size).reshape(exact.shape)
     mean_error = np.zeros(exact.shape[3])
     for elements, (order, feedback, mean) in by_phase.items():
-        natural = matrices(indices, elements, depthwise)
+        natural = matrices(indices, elements, groups)
         ordered = np.take_along_axis(natural, order[:, None], axis=2)
         rounded.flat[ordered] = _round_in_turn(exact.flat[ordered], feedback, limit)
         errors = rounded.flat[natural] - exact.flat[natural]

@@ -4,6 +4,8 @@ Tensors that an add, a pool or a resampler joins form a family, whose scales dif
 powers of two. A requantiser only shifts, so a channel's scale also fixes its weights' step, up to
 a power of two. Each channel of a family therefore takes the scale, within an octave of the finest
 that it may have, at which rounding its values and rounding its weights harm the picture least.
+
+A concatenation and a product have no such choice: their scales follow from their inputs'.
 """
 
 from collections.abc import Iterator
@@ -14,8 +16,21 @@ import numpy as np
 
 from weights import rounding
 from weights.calibration import Statistics
-from weights.graph import Add, Conv, Floats, Function, Graph, MaxPool, Node, Sum
+from weights.graph import (
+    Add,
+    Concat,
+    Conv,
+    Floats,
+    Function,
+    Graph,
+    Leak,
+    MaxPool,
+    Multiply,
+    Node,
+    Sum,
+)
 from weights.network import Integers, Tensor
+from weights.planes import by_weight
 from weights.precision import Precision
 from weights.ranges import ceiling, free_need, pinned_need
 
@@ -38,25 +53,47 @@ def choose_tensors(
             tensors[node.name], centres[node.name] = (
                 pinned_need(graph, seen, node, step)
                 if step
-                else free_need(graph, seen, node, precision.activation_bits)
+                else free_need(graph, seen, node, precision)
             )
+        if isinstance(family[0], Concat | Multiply):
+            continue
         if step or any(ceiling(node) < inf for node in family):
             tensors |= _capped(graph, family, tensors, precision)
         else:
             tensors |= _finest(graph, family, tensors, precision)
             adjustable.append(family)
+    needs = dict(tensors)
     for family in adjustable:
+        tensors |= _followers(graph, tensors, needs, precision)
         tensors |= _quietest(graph, seen, family, tensors, precision)
-    for node in graph.nodes[:-1]:
-        if _keeps_range(node, precision):
-            tensors[node.name] = tensors[node.inputs[0]]
+    tensors |= _followers(graph, tensors, needs, precision)
     offsets = {name: np.rint(centres[name] / tensors[name].scale) for name in tensors}
     return tensors, {name: offset.astype(np.int64) for name, offset in offsets.items()}
 
 
+def _followers(graph: Graph, tensors: Tensors, needs: Tensors, precision: Precision) -> Tensors:
+    """`tensors`, with those that follow from their inputs' brought up to date."""
+    tensors = dict(tensors)
+    for node in graph.nodes[:-1]:
+        sources = [tensors[name] for name in node.inputs]
+        if _keeps_range(node, precision):
+            tensors[node.name] = sources[0]
+        elif isinstance(node, Concat):
+            tensors[node.name] = Tensor(
+                low=min(source.low for source in sources),
+                high=max(source.high for source in sources),
+                scale=np.concatenate([source.scale for source in sources]),
+            )
+        elif isinstance(node, Multiply):
+            need, exact = needs[node.name], sources[0].scale * sources[1].scale
+            shift = np.ceil(np.log2(need.scale / exact)).clip(0, MAX_SHIFT)
+            tensors[node.name] = replace(need, scale=exact * 2**shift)
+    return tensors
+
+
 def folded_weights(node: Conv, source_scale: Floats) -> Floats:
     """The weights that take the input's integers to the output's real values."""
-    return node.weights * (source_scale if node.depthwise else source_scale[:, None])
+    return node.weights * by_weight(node, source_scale)
 
 
 def finest_shift(weights: Floats, scale: Floats, precision: Precision) -> Integers:
@@ -83,7 +120,7 @@ def _keeps_range(node: Node, precision: Precision) -> bool:
 
 
 def _tied_inputs(node: Node, precision: Precision) -> tuple[str, ...]:
-    return node.inputs if isinstance(node, Add) or _passes_through(node, precision) else ()
+    return node.inputs if isinstance(node, Add | Leak) or _passes_through(node, precision) else ()
 
 
 def _families(graph: Graph, precision: Precision) -> Iterator[list[Node]]:
@@ -104,7 +141,7 @@ def _port_step(graph: Graph, family: list[Node]) -> float | None:
 
 def _meets_table(graph: Graph, family: list[Node]) -> bool:
     """One table serves all channels, so they need one scale on each side of it."""
-    near = [other for node in family for other in (node, *graph.readers(node.name))]
+    near = [other for node in family for other in (node, *graph.readers[node.name])]
     return any(isinstance(node, Function) for node in near)
 
 
@@ -141,7 +178,7 @@ def _finest(graph: Graph, family: list[Node], tensors: Tensors, precision: Preci
     for _ in family:
         for name, node in links:
             scales[node.name] = np.maximum(scales[node.name], scales[name])
-            if len(node.inputs) == 1 or len(graph.readers(name)) == 1:
+            if len(node.inputs) == 1 or len(graph.readers[name]) == 1:
                 scales[name] = scales[node.name]
     return {name: replace(tensors[name], scale=scale) for name, scale in scales.items()}
 
@@ -167,7 +204,8 @@ def _quietest(
         excess: Floats | float = 0.0
         if not node.denominator:
             source = tensors[node.inputs[0]].scale
-            gain = rounding.noise_gain(rounding.phases(node, seen.moments[node.name], source))
+            phases = rounding.phases(node, seen.moments[node.name], source)
+            gain = rounding.noise_gain(node, phases)
             shift = finest_shift(folded_weights(node, source), scale, precision)
             # A shift cannot be negative, so weights that want one would be clipped.
             excess = np.where(shift < 0, 4.0**-shift * 1e6, gain * 0.25**shift)

@@ -6,15 +6,27 @@ on average, the output's squared error for a unit of error in that value.
 """
 
 from collections.abc import Iterator, Mapping
+from math import inf
 
 import numpy as np
 
-from weights.graph import Conv, Floats, Function, Graph, MaxPool, Node, Sum
-from weights.planes import convolve_back
+from weights.graph import (
+    Add,
+    Concat,
+    Conv,
+    Floats,
+    Function,
+    Graph,
+    Leak,
+    MaxPool,
+    Multiply,
+    Node,
+    Sum,
+)
+from weights.planes import convolve_back, max_pool_back
 
 BINS_PER_OCTAVE = 8
 OCTAVES = 6  # below a channel's extreme; a range is never cut further
-UNSEEN = 1e-8  # the share of values taken to lie at twice the extreme, which buys headroom
 
 _LEAST_EXPONENT, _BINS = -30, 60 * BINS_PER_OCTAVE
 
@@ -40,14 +52,19 @@ class Sensitivity:
     def rounding_cost(self, step: Floats) -> Floats:
         return self.weight * step**2 / 12
 
-    def clipping_costs(self, extreme: Floats, *, positive: bool) -> tuple[Floats, Floats]:
-        """Limits for one side of each channel, and the cost of each, as `[limit, channel]`."""
+    def clipping_costs(
+        self, extreme: Floats, unseen: float, *, positive: bool
+    ) -> tuple[Floats, Floats]:
+        """Limits for one side of each channel, and the cost of each, as `[limit, channel]`.
+
+        `unseen` is the share of values taken to lie at twice the extreme, which buys headroom.
+        """
         steps = np.arange(BINS_PER_OCTAVE, -OCTAVES * BINS_PER_OCTAVE, -1) / BINS_PER_OCTAVE
         limits = 2 ** steps[:, None] * extreme
         sizes = 2 ** ((np.arange(_BINS) + 0.5) / BINS_PER_OCTAVE + _LEAST_EXPONENT)
         excess = (np.minimum(sizes, extreme[:, None]) - limits[..., None]).clip(min=0)
         seen = (excess**2 * self.histogram[int(positive)]).sum(axis=2)
-        return limits, seen + UNSEEN * self.weight * (2 * extreme - limits) ** 2
+        return limits, seen + unseen * self.weight * (2 * extreme - limits) ** 2
 
 
 def gradients(
@@ -59,28 +76,35 @@ def gradients(
     for node in graph.nodes[:0:-1]:
         gradient = pending.pop(node.name)
         yield node.name, gradient
-        if sources := [name for name in node.inputs if name != graph.nodes[0].name]:
-            gradient = _back(node, values[node.inputs[0]], values[node.name], gradient)
-        for name in sources:
-            pending[name] = pending[name] + gradient if name in pending else gradient
+        if node.inputs == (graph.nodes[0].name,):
+            continue
+        shares = _back(node, [values[name] for name in node.inputs], values[node.name], gradient)
+        for name, share in zip(node.inputs, shares, strict=True):
+            pending[name] = pending[name] + share if name in pending else share
 
 
-def _back(node: Node, x: Floats, y: Floats, gradient: Floats) -> Floats:
+def _back(node: Node, inputs: list[Floats], y: Floats, gradient: Floats) -> list[Floats]:
+    """The gradient at each input."""
+    x = inputs[0]
     if isinstance(node, Sum) and node.relu:
         gradient = gradient * (y > 0)
     match node:
         case Conv():
-            return convolve_back(node, gradient, x.shape)
-        case MaxPool(tile=tile):
-            result, unclaimed = np.zeros_like(x), gradient
-            for row, column in np.ndindex(tile.height, tile.width):
-                place = np.s_[:, row :: tile.height, column :: tile.width]
-                result[place] = unclaimed * (x[place] == y)
-                unclaimed = unclaimed - result[place]
-            return result
-        case Function(domain=domain):  # a chord, so that a saturated output still counts
-            return gradient * (node(x + domain / 8) - node(x - domain / 8)) / (domain / 4)
-    return gradient
+            return [convolve_back(node, gradient, x.shape)]
+        case Add():
+            return [gradient] * (len(inputs) - 1) + [-gradient if node.subtracts else gradient]
+        case Multiply():
+            return [gradient * inputs[1], (gradient * x).reshape(-1, *inputs[1].shape).sum(axis=0)]
+        case Leak():
+            return [gradient * np.where(x < 0, node.slopes[:, None, None], 1)]
+        case Concat():
+            return np.split(gradient, np.cumsum([len(each) for each in inputs[:-1]]))
+        case MaxPool():
+            return [max_pool_back(x, node.rows, node.columns, gradient)]
+        case Function():  # a chord, so that a saturated output still counts
+            half = (node.domain if node.domain < inf else np.abs(x).max() or 1) / 8
+            return [gradient * (node(x + half) - node(x - half)) / (2 * half)]
+    raise TypeError(f"there is no gradient through a {type(node).__name__}")
 
 
 def _bin(sizes: Floats) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 
 from weights import graph as floats
 from weights.errors import UserError
-from weights.graph import WHITE, Floats, Graph, plain_name
+from weights.graph import WHITE, Floats, Graph
+from weights.names import plain_name
 from weights.network import Network, Node, Tensor
 from weights.nodes import conv_node, weightless_node
 from weights.precision import THESIS
@@ -66,8 +67,8 @@ def _tensor(node: floats.Node, tensors: dict[str, Tensor]) -> Tensor:
     if isinstance(node, floats.MaxPool):
         return source
     if isinstance(node, floats.Function):
-        ends = node(np.array([source.low, source.high]) * source.scale[0])
-        low, high = (int(end) for end in np.rint(ends * ONE).clip(LOW, HIGH))
+        values = node(np.arange(source.low, source.high + 1) * source.scale[0])
+        low, high = (int(end(np.rint(values * ONE).clip(LOW, HIGH))) for end in (np.min, np.max))
     elif isinstance(node, floats.Sum) and node.relu:
         low, high = 0, int(min(node.ceiling * ONE, HIGH))
     return Tensor(low=low, high=high, scale=np.full(node.channels, 1 / ONE))

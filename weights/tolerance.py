@@ -7,6 +7,7 @@ layers the strict bound outgrows the signal, so there the roundings are tried at
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from weights import graph as floats
 from weights.accuracy import real, real_step, restated
 from weights.graph import Floats, Graph
 from weights.images import Frame
-from weights.network import Conv, Network, Node, Requantised, Table, Tensor, flow
-from weights.planes import convolve
+from weights.network import Conv, Leak, Network, Node, Requantised, Table, Tensor, flow
+from weights.planes import by_weight, convolve
 from weights.rounding import MAX_DRIFT
 
 FLOAT32 = 2.0**-23  # Keras's own relative error in one operation
@@ -88,9 +89,13 @@ class Tolerances:
             spread += size * FLOAT32 * weights[..., 0].size
             floors = _floored_products(node, np.abs(lows[0]) + np.abs(highs[0]))
             low, high = centre - spread - floors * real_step(node)[:, None, None], centre + spread
-        else:  # every other node rises with its inputs
-            low, high = self._original(node)(*lows), self._original(node)(*highs)
-        half = _rounding_step(node) / 2
+        else:  # a long sum rises with its inputs; the rest hardly bend within a step or two
+            corners = product(*inputs) if len(inputs) <= 2 else (lows, highs)
+            tried = [self._original(node)(*corner) for corner in corners]
+            low, high = np.min(tried, axis=0), np.max(tried, axis=0)
+        # A slope has a rounding of its own, and the thesis's converters floor.
+        is_coarse = isinstance(node, Leak) or self._is_converter(node)
+        half = _rounding_step(node) * (1 if is_coarse else 0.5)
         low, high = (saturated(end, node.tensor) for end in (low - half, high + half))
         return Interval(self._original(node)(*exact), low, high)
 
@@ -105,10 +110,13 @@ class Tolerances:
         else:
             values = self._original(node)(*planes)
         scale = node.tensor.scale[:, None, None]
-        if isinstance(node, Table) and node.name not in self.graph.by_name:
-            values = values - scale / 2  # the thesis's converters floor
+        if self._is_converter(node):
+            values = values - scale / 2
         rounded = (np.rint(values / scale + phase) - phase) * scale
         return saturated(np.where(_rounding_step(node) > 0, rounded, values), node.tensor)
+
+    def _is_converter(self, node: Node) -> bool:
+        return isinstance(node, Table) and node.name not in self.graph.by_name
 
     def _original(self, node: Node) -> floats.Node:
         """A node that the quantiser added only changes the scale."""
@@ -118,7 +126,7 @@ class Tolerances:
         original, step = self._original(node), real_step(node)
         assert isinstance(original, floats.Conv)
         scale = self.network.by_name[node.inputs[0]].tensor.scale
-        unit = step * 0.5**node.product_shift / (scale if node.depthwise else scale[:, None])
+        unit = step * 0.5**node.product_shift / by_weight(node, scale)
         # An error that the quantiser never makes is a fault, and earns no tolerance.
         error = (node.weights * unit - original.weights).clip(-MAX_DRIFT * unit, MAX_DRIFT * unit)
         return original.weights + error, (node.bias * step)[:, None, None]

@@ -1,31 +1,24 @@
-"""Addition of skip connections, and the ReLU."""
+"""Addition of skip connections, subtraction, and the ReLU."""
 
 from dataclasses import dataclass
 
-import numpy as np
-from amaranth.hdl import Module, Shape
+from amaranth.hdl import Module, Value
 
 from boards.device import Resources
-from rtl.layers.base import Beatwise, Layer
+from rtl.layers.elementwise import Elementwise, ElementwiseStage, Totals
 from rtl.parts.adders import Adders, Term
-from rtl.parts.beat import split
-from rtl.parts.logic import Counter, count, delay, delay_valid
-from rtl.parts.requantiser import Requantiser, rounded_shape
+from rtl.parts.logic import delay, delay_valid
+from rtl.parts.requantiser import Requantiser
 from weights import network
-from weights.network import Integers
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class AddStage(Beatwise[network.Add]):
+class AddStage(ElementwiseStage[network.Add]):
     @property
-    def shifts(self) -> Integers:
-        """`[group, lane]`"""
-        return np.tile(self.node.shift.reshape(self.output.groups, -1), self.output.pixels)
-
-    @property
-    def total(self) -> Shape:
-        low, high = sum(t.low for t in self.sources), sum(t.high for t in self.sources)
-        return rounded_shape(low, high, self.node.shift)
+    def total_range(self) -> tuple[int, int]:
+        signed = zip(self.sources, self.node.signs, strict=True)
+        ends = [(source.low * sign, source.high * sign) for source, sign in signed]
+        return sum(map(min, ends)), sum(map(max, ends))
 
     @property
     def latency(self) -> int:
@@ -33,54 +26,28 @@ class AddStage(Beatwise[network.Add]):
 
     @property
     def inner_cost(self) -> Resources:
-        bits = self.total.width * self.values
-        luts = bits * (len(self.sources) - 1 + self.node.shift.any()) + self.output.bits
-        return self.target.logic(luts + 10, ff=bits * self.latency)
+        bits, inputs = self.total.width * self.values, len(self.sources)
+        return self.requantiser_cost + self.target.logic(bits * (inputs - 1), ff=bits * inputs)
 
     def layer(self) -> "Add":
         return Add(self)
 
 
-class Add(Layer):
+class Add(Elementwise[AddStage]):
     """Adds its inputs value by value, rescales the sum and saturates it.
 
     With one input and an output that starts at zero it is a ReLU on its own; a ReLU that follows
     an addition or a convolution is part of that layer. It takes a beat a cycle and stores nothing.
     """
 
-    def __init__(self, stage: AddStage):
-        self._stage = stage
-        super().__init__(stage)
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        stage, outlet, accepted = self._stage, self.add_outlet(m), self.accept(m)
-        group = Counter("group", stage.output.groups)
-        count(m, accepted, group)
-
-        adders = Adders(m)
-        operands = [
-            [Term(value, beat.low, beat.high) for value in split(port.payload, beat.shape)]
-            for port, beat in zip(self.inputs, stage.inputs, strict=True)
+    def totals(
+        self, m: Module, operands: list[list[Term]], accepted: Value, group: Value
+    ) -> Totals:
+        adders, signs = Adders(m), self.stage.node.signs
+        sums = [
+            adders.sum(term.scaled(0, sign) for term, sign in zip(lane, signs, strict=True))
+            for lane in zip(*operands, strict=True)
         ]
-        sums = [adders.sum(lane) for lane in zip(*operands, strict=True)]
-
-        m.submodules.requantiser = requantiser = Requantiser(
-            bias=np.zeros_like(stage.shifts),
-            shift=stage.shifts,
-            total=stage.total,
-            tensor=stage.node.tensor,
-        )
-        m.d.comb += [
-            port.eq(total.value) for port, total in zip(requantiser.i.p.sums, sums, strict=True)
-        ]
-        m.d.comb += [
-            requantiser.i.valid.eq(delay_valid(m, accepted, sums[0].age)),
-            requantiser.i.p.tag.group.eq(delay(m, group.value, sums[0].age, "group")),
-            requantiser.i.p.tag.first.eq(1),
-            requantiser.i.p.tag.last.eq(1),
-            outlet.reserve.eq(accepted),
-            outlet.i.valid.eq(requantiser.o.valid),
-            outlet.i.payload.eq(requantiser.o.payload),
-        ]
-        return m
+        age = sums[0].age
+        values = [total.value for total in sums]
+        return Totals(values, delay_valid(m, accepted, age), delay(m, group, age, "group"))

@@ -76,11 +76,16 @@ class Stage(ABC, Generic[AnyNode]):
         """Its output's times from its input's. It may take all of `interval` over a frame."""
 
     @abstractmethod
-    def layer(self) -> "Layer": ...
+    def layer(self) -> "Layer[Any]": ...
 
     def variants(self) -> list[Self]:
         """This stage, and any that differ only in what they are built from."""
         return [self]
+
+    @property
+    def pace(self) -> float:
+        """The fewest cycles a pixel, if it is slower to accept them than its inputs' beats are."""
+        return 0
 
     @property
     def name(self) -> str:
@@ -146,14 +151,18 @@ class Beatwise(Stage[AnyNode]):
         return Timeline(last - self.output.groups, last + self.latency)
 
 
-class Layer(wiring.Component):
+AnyStage = TypeVar("AnyStage", bound=Stage[Any], covariant=True)
+
+
+class Layer(wiring.Component, Generic[AnyStage]):
     """A pipeline that never stalls, between input streams and an `Outlet` that drives `o`.
 
     A layer with one input calls it `i`; with more they are `i0`, `i1` and so on. For profiling,
     `busy` is high while it works, and `stalled` while it waits for its consumer.
     """
 
-    def __init__(self, stage: Stage[Any]):
+    def __init__(self, stage: AnyStage):
+        self.stage = stage
         self._outlet = Outlet(stage.target, stage.output.layout, depth=stage.outlet_depth)
         names = ["i"] if len(stage.inputs) == 1 else [f"i{n}" for n in range(len(stage.inputs))]
         members = {name: In(beat.signature) for name, beat in zip(names, stage.inputs, strict=True)}
@@ -168,10 +177,16 @@ class Layer(wiring.Component):
         m.d.comb += self.stalled.eq(~self._outlet.room)
         return self._outlet
 
-    def accept(self, m: Module) -> Value:
-        """Take a beat from all inputs together whenever there is room. Returns the strobe."""
+    def accept(self, m: Module, last_is_taken: Value | None = None) -> Value:
+        """Take a beat from all inputs together whenever there is room. Returns the strobe.
+
+        Without `last_is_taken`, the last input's beat is read but left for another time.
+        """
         for port in self.inputs:
             others = Cat(other.valid for other in self.inputs if other is not port)
-            m.d.comb += port.ready.eq(self._outlet.room & others.all())
+            ready = self._outlet.room & others.all()
+            if last_is_taken is not None and port is self.inputs[-1]:
+                ready &= last_is_taken
+            m.d.comb += port.ready.eq(ready)
         m.d.comb += self.busy.eq(self.inputs[0].valid & self.inputs[0].ready)
         return self.busy

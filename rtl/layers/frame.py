@@ -75,19 +75,15 @@ class PadStage(Beatwise[network.Pad]):
         return Pad(self)
 
 
-class Pad(Layer):
+class Pad(Layer[PadStage]):
     """Repeats each row's last pixel, then the frame's last row, taking no input meanwhile.
 
     It gives a beat a cycle, and stores one row if it adds any.
     """
 
-    def __init__(self, stage: PadStage):
-        self._stage = stage
-        super().__init__(stage)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        stage, outlet, beat = self._stage, self.add_outlet(m), self._stage.output
+        stage, outlet, beat = self.stage, self.add_outlet(m), self.stage.output
         frame, kept = in_beats(stage.output_size, beat.pixels), in_beats(stage.size, beat.pixels)
         right, below = beyond(m, self.busy, frame=frame, kept=kept)
         m.d.comb += [
@@ -130,16 +126,12 @@ class CropStage(Beatwise[network.Crop]):
         return Crop(self)
 
 
-class Crop(Layer):
+class Crop(Layer[CropStage]):
     """Drops the beats to the right of and below the kept size. It takes a beat a cycle."""
-
-    def __init__(self, stage: CropStage):
-        self._stage = stage
-        super().__init__(stage)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        stage, outlet, accepted = self._stage, self.add_outlet(m), self.accept(m)
+        stage, outlet, accepted = self.stage, self.add_outlet(m), self.accept(m)
         frame, kept = (
             in_beats(size, stage.output.pixels) for size in (stage.size, stage.output_size)
         )

@@ -52,7 +52,7 @@ class MaxPoolStage(Beatwise[network.MaxPool]):
         return MaxPool(self)
 
 
-class MaxPool(Layer):
+class MaxPool(Layer[MaxPoolStage]):
     """The greatest value of each channel in each tile: first along the row, then down the column::
 
         i ─▶ max ─┬──────▶ max ─┬──────▶ o
@@ -62,13 +62,9 @@ class MaxPool(Layer):
     It takes a beat a cycle, and gives output only during the last row of each tile.
     """
 
-    def __init__(self, stage: MaxPoolStage):
-        self._stage = stage
-        super().__init__(stage)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        stage, outlet, accepted = self._stage, self.add_outlet(m), self.accept(m)
+        stage, outlet, accepted = self.stage, self.add_outlet(m), self.accept(m)
         beat, tile = stage.output, stage.node.tile
         values = split(register(m, self.i.payload, "arrived"), beat.shape)
 
@@ -109,7 +105,7 @@ class MaxPool(Layer):
     ) -> list[Value]:
         """The greatest so far in a `run` of beats `period` apart. `values` are `age` cycles old."""
         m.submodules[name] = earlier = DelayLine(
-            self._stage.target, width=len(Cat(values)), depth=period
+            self.stage.target, width=len(Cat(values)), depth=period
         )
         first = delay(m, run.value == 0, age, f"{name}_first")
         greatest = [
@@ -120,7 +116,7 @@ class MaxPool(Layer):
         return [register(m, value, f"{name}_greatest") for value in greatest]
 
     def _max_within_beat(self, m: Module, values: Sequence[Value]) -> list[Value]:
-        beat, across = self._stage.output, self._stage.node.tile.width
+        beat, across = self.stage.output, self.stage.node.tile.width
         pooled = []
         for tile_start in range(0, len(values), across * beat.channels):
             for first in range(tile_start, tile_start + beat.channels):

@@ -28,19 +28,15 @@ class TableStage(Beatwise[network.Table]):
         return Table(self)
 
 
-class Table(Layer):
+class Table(Layer[TableStage]):
     """Looks every value up in a ROM, whose first and last entries serve all values beyond them.
 
     It takes a beat a cycle, and stores one copy of the table for each value in a beat.
     """
 
-    def __init__(self, stage: TableStage):
-        self._stage = stage
-        super().__init__(stage)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        stage, outlet, accepted = self._stage, self.add_outlet(m), self.accept(m)
+        stage, outlet, accepted = self.stage, self.add_outlet(m), self.accept(m)
         entries = stage.node.entries.tolist()
 
         results = []

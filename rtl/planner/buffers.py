@@ -15,26 +15,37 @@ from rtl.layers.timeline import Times, latest_start, most_waiting
 from rtl.parts.fifo import Outlet
 from rtl.planner.plan import OUTPUT, Plan
 from rtl.planner.timetable import Timetable, pace, timetable
-from weights.framing import period
+from weights.framing import period, steps
 from weights.geometry import Size
+from weights.names import CROP
 from weights.network import Add, Crop, Pad
 
 # The cycles that a freed place in a queue takes to be offered again.
 TURNAROUND = 3
+UNEVEN_ROWS = 16  # of a shortened frame, for each that a layer gains or loses
 
 
 def shortened(plan: Plan) -> Plan:
     """The same design for a frame with fewer rows. Rows repeat, so its buffers fill as far."""
     height, stride = plan.padded_size.height, period(plan.network).height
+    step = steps(plan.network, "rows")
     windows = [
-        (stage.node.rows, height / stage.size.height)
+        (stage.node.rows, step[stage.node.inputs[0]])
         for stage in plan.stages
         if isinstance(stage, ConvolutionStage)
     ]
     # Some rows must be far enough from the bottom edge for every window to look ahead in full.
-    look_ahead = sum(max(tap.offset for tap in rows.phases[-1]) * scale for rows, scale in windows)
+    look_ahead = sum(max(rows.offsets[-1], 0) * scale for rows, scale in windows)
     tallest = max((rows.span * scale for rows, scale in windows), default=0)
-    spare = min(height - max(look_ahead + stride, tallest) - stride, plan.output_size.height - 1)
+    # Layers that gain or lose rows keep their shares of the time only if those rows stay few.
+    heights = {name: size.height * step[name] for name, size in plan.sizes.items()}
+    framing = plan.network.inputs[0], CROP
+    uneven = UNEVEN_ROWS * max(
+        abs(n - height) * (name not in framing) for name, n in heights.items()
+    )
+    spare = min(
+        height - max(look_ahead + stride, tallest, uneven) - stride, min(heights.values()) - stride
+    )
     cut = max(0, int(spare) // stride) * stride
 
     sizes = {plan.network.inputs[0]: Size(plan.size.width, plan.size.height - cut)}

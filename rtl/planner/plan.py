@@ -11,11 +11,11 @@ from rtl.layers.base import Stage
 from rtl.link import Route
 from rtl.parts.beat import Beat
 from rtl.target import Target
-from weights.framing import PAD
 from weights.geometry import Size
+from weights.names import PAD, VIDEO_OUT
 from weights.network import Network
 
-OUTPUT = "video_out"  # the consumer of the network's output, among the routes
+OUTPUT = VIDEO_OUT  # the consumer of the network's output, among the routes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -27,7 +27,7 @@ def timetable(plan: Plan, *, frames: int, interval: float, held: Mapping[str, Ti
     cycles_a_pixel = max(interval / plan.padded_size.pixels, 1 / plan.port.pixels)
     table.offered[source] = np.arange(frames * plan.size.pixels, dtype=np.float64) * cycles_a_pixel
 
-    def accept(consumer: str) -> Times:
+    def accept(consumer: str, own_pace: float = 0) -> Times:
         routes = plan.routes[consumer]
         arrivals = [
             whole_beats(table.offered[route.source], max(beat.pixels for beat in route.beats))
@@ -35,13 +35,13 @@ def timetable(plan: Plan, *, frames: int, interval: float, held: Mapping[str, Ti
             for route in routes
         ]
         ready = reduce(np.maximum, [*arrivals, *([held[consumer]] if consumer in held else [])])
-        done = served(ready, pace(routes)) + max(map(route_latency, routes))
+        done = served(ready, max(pace(routes), own_pace)) + max(map(route_latency, routes))
         table.accepted[consumer] = whole_beats(done, routes[0].beats[-1].pixels)
         return table.accepted[consumer]
 
     for stage in plan.stages:
         allowed = 0 if stage.name in plan.recomputed else interval
-        timeline = stage.timeline(accept(stage.name), allowed)
+        timeline = stage.timeline(accept(stage.name, stage.pace), allowed)
         table.timelines[stage.name] = timeline
         table.offered[stage.name] = timeline.finished + queueing
     accept(OUTPUT)

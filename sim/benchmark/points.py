@@ -16,7 +16,7 @@ from sim.check import run_checked
 from sim.core import Core
 from sim.verilator import VerilatorEngine
 from weights.images import read_image, resize
-from weights.load import SHIPPED
+from weights.load import SAMPLE
 
 Measured = dict[str, Any]
 
@@ -87,7 +87,7 @@ def measure(
 
 def simulate(core: Core, verilog: str) -> Measured:
     """Two different frames back to back, checked bit for bit against the integer model."""
-    picture = resize(read_image(SHIPPED / "sample.png"), core.size)
+    picture = resize(read_image(SAMPLE), core.size)
     measured: Measured = {}
     with timed(measured, "compile_seconds"):
         engine = VerilatorEngine(core, f"{verilog}// Not from the cache: {time.time()}\n")

@@ -14,10 +14,8 @@ from weights import graph as floats
 from weights import model
 from weights.geometry import Size
 from weights.images import read_image, resize, write_image
-from weights.load import SHIPPED
+from weights.load import SAMPLE
 from weights.network import Network
-
-SAMPLE = SHIPPED / "sample.png"
 
 
 def frame_rates(graph: floats.Graph, network: Network) -> dict[str, float]:
@@ -57,15 +55,13 @@ def to_onnx(graph: floats.Graph) -> bytes:
             else:
                 kind, weights = "Conv", node.weights.transpose(3, 2, 0, 1)
                 pads = [rows.before, columns.before, rows.after, columns.after]
-                attributes = {"pads": pads, "group": node.channels if node.depthwise else 1}
+                attributes = {"pads": pads, "group": node.groups}
             for suffix, values in ("weights", weights), ("bias", node.bias):
                 inputs.append(f"{node.name}.{suffix}")
                 constants.append(numpy_helper.from_array(values.astype(np.float32), inputs[-1]))
         elif isinstance(node, floats.MaxPool):
-            kind, attributes = (
-                "MaxPool",
-                {"kernel_shape": node.tile[::-1], "strides": node.tile[::-1]},
-            )
+            tile = [node.rows.kernel, node.columns.kernel]
+            kind, attributes = "MaxPool", {"kernel_shape": tile, "strides": tile}
         else:
             kind = "Sum" if isinstance(node, floats.Add) else "Sigmoid"
         relu = isinstance(node, floats.Sum) and node.relu

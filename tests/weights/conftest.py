@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from weights import calibration
-
 
 def unet(keras):
     """The thesis's layers, with a skip and a sigmoid."""
@@ -64,7 +62,7 @@ def _randomise(model):
         elif len(shape) == 1:
             variable.assign(random.uniform(0, 0.2, shape))
         else:
-            terms = np.prod(shape[:2] if shape[3] == 1 else shape[:3])
+            terms = np.prod(shape[:2] if shape[-1] == 1 else shape[:-1])
             variable.assign(random.normal(0, terms**-0.5, shape))
 
 
@@ -80,12 +78,8 @@ def keras_file(tmp_path_factory):
             _randomise(model)
             saved[key] = tmp_path_factory.mktemp("model") / f"model{suffix}"
             model.save(saved[key])
+            save.models[saved[key]] = model
         return saved[key]
 
+    save.models = {}  # by file
     return save
-
-
-@pytest.fixture
-def brief_calibration(monkeypatch):
-    monkeypatch.setattr(calibration, "PICTURES", 16)
-    monkeypatch.setattr(calibration, "SIDE", 32)

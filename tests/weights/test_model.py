@@ -6,7 +6,7 @@ from fixedpoint import FixedPoint
 
 from weights import planes
 from weights.errors import UserError
-from weights.geometry import Axis, Size
+from weights.geometry import Axis, Size, tiling
 from weights.model import run, trace
 from weights.network import Add, Conv, Input, MaxPool, Metadata, Network, Table, Tensor
 
@@ -124,7 +124,7 @@ def test_convolution_equals_its_definition(monkeypatch, rows, columns, depthwise
         *(weights, [5, -900, 0], [3, 4, 9], tensor(-(2**30), 2**30, 3)),
         rows=rows,
         columns=columns,
-        depthwise=depthwise,
+        groups=3 if depthwise else 1,
         edge=edge,
     )
     frame = random.integers(-limit, limit, (7, 6, 3))
@@ -141,7 +141,9 @@ def test_a_table_holds_its_end_values_beyond_its_ends():
 
 
 def test_run_takes_frames_of_any_size_by_repeating_their_edges():
-    pool = MaxPool(name="y", inputs=("x",), tensor=tensor(0, 255), tile=Size(2, 2))
+    pool = MaxPool(
+        name="y", inputs=("x",), tensor=tensor(0, 255), rows=tiling(2), columns=tiling(2)
+    )
     frames = [np.arange(9, 0, -1).reshape(3, 3, 1), np.full((1, 1, 1), 7)]
     results = run(network(tensor(0, 255), pool), frames)
     assert [result[..., 0].tolist() for result in results] == [[[9, 7], [3, 1]], [[7]]]

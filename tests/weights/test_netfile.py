@@ -62,7 +62,7 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, spoil, message):
         ("first", "rows", {"kernel": 10**9}, "reaches further"),
         ("first", "tensor", {"low": 9, "high": 0, "scale": [1] * 6}, "range 9..0"),
         ("pool", "tensor", {"low": 0, "high": 9, "scale": [1] * 6}, "narrower"),
-        ("pool", "tile", [0, 2], "empty"),
+        ("pool", "tile", [0, 2], "must be positive"),
         ("up", "tensor", {"low": 0, "high": 255, "scale": [1] * 6}, "different scales"),
         ("last_sigmoid", "entries", [256], "outside its range"),
     ],

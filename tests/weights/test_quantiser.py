@@ -8,7 +8,7 @@ from weights import calibration, rounding
 from weights.accuracy import float_picture, layer_errors, psnr, real
 from weights.errors import UserError
 from weights.geometry import Size
-from weights.keras_import import import_keras
+from weights.importers import import_model
 from weights.model import evaluate, run
 from weights.network import Conv, Metadata, Table
 from weights.procedural import picture
@@ -31,12 +31,12 @@ def edited(graph, name, **changes):
 
 @pytest.fixture
 def unet(keras_file):
-    return import_keras(keras_file("unet"))
+    return import_model(keras_file("unet"))
 
 
 @pytest.mark.parametrize("model", ["unet", "residual", "sequential"])
 def test_more_bits_come_closer_to_the_float_model(keras_file, model):
-    graph = import_keras(keras_file(model))
+    graph = import_model(keras_file(model))
     coarse, usual, fine = (fidelity(graph, quantise(graph, f"w{n}a{n}")) for n in (4, 8, 14))
     assert coarse + 6 < usual < fine
     assert usual > 42
@@ -55,7 +55,7 @@ def test_weights_and_tensors_have_the_bits_asked_for(unet, weight_bits, bits):
 
 
 def test_a_zero_residual_returns_the_picture_exactly(keras_file):
-    graph = import_keras(keras_file("residual"))
+    graph = import_model(keras_file("residual"))
     weights = graph.by_name["correction"].weights
     network = quantise(edited(graph, "correction", weights=weights * 0, bias=np.zeros(3)), "w8a8")
     frame = np.random.default_rng(0).integers(0, 256, (13, 18, 3), np.uint8)
@@ -67,7 +67,7 @@ def test_a_zero_residual_returns_the_picture_exactly(keras_file):
     [("residual", ["average", "nearest", "bilinear"]), ("sequential", ["thirds", "tent"])],
 )
 def test_resamplers_lose_only_their_last_rounding(keras_file, model, names):
-    graph = import_keras(keras_file(model))
+    graph = import_model(keras_file(model))
     network = quantise(graph, "w8a8")
     got = dict(evaluate(network, FRAMES[0][..., : graph.nodes[0].channels]))
     for name in names:
@@ -80,7 +80,7 @@ def test_resamplers_lose_only_their_last_rounding(keras_file, model, names):
 
 
 def test_a_residual_model_may_give_another_range_than_it_takes(keras_file):
-    graph = import_keras(keras_file("residual"), Metadata(output_range=(0, 2)))
+    graph = import_model(keras_file("residual"), Metadata(output_range=(0, 2)))
     assert fidelity(graph, quantise(graph, "w8a8")) > 42
 
 
@@ -91,12 +91,12 @@ def test_a_rectified_resampler_keeps_its_range_before_a_table(keras_file):
         back = layers.UpSampling2D(), layers.ReLU(), layers.Activation("sigmoid")
         return keras.Sequential([*front, *back])
 
-    graph = import_keras(keras_file(build))
+    graph = import_model(keras_file(build))
     assert fidelity(graph, quantise(graph, "w16a16")) > 52
 
 
 def test_a_ceiling_is_met_exactly(keras_file):
-    tensor = quantise(import_keras(keras_file("residual")), "w8a8").by_name["strided"].tensor
+    tensor = quantise(import_model(keras_file("residual")), "w8a8").by_name["strided"].tensor
     assert tensor.high * tensor.scale.max() == pytest.approx(0.5)
 
 

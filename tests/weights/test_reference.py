@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from weights.errors import UserError
-from weights.framing import CROP, framed
+from weights.framing import framed
 from weights.geometry import Size
 from weights.load import load_network
 from weights.model import trace
+from weights.names import CROP
 from weights.reference import Reference
 
 pytestmark = pytest.mark.usefixtures("brief_calibration")

@@ -11,9 +11,26 @@ from dataclasses import replace
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
+from weights.geometry import Edge
 from weights.graph import WHITE
-from weights.network import Add, Conv, Input, MaxPool, Network, Node, Table, Tensor, flow
+from weights.network import (
+    Add,
+    Concat,
+    Conv,
+    Input,
+    Leak,
+    MaxPool,
+    Multiply,
+    Network,
+    Node,
+    Requantised,
+    Table,
+    Tensor,
+    flow,
+)
+from weights.planes import PAD_MODES
 from weights.precision import Precision
 
 SLOPE_SPAN = 9  # a table is a staircase, so its slope is averaged over this many entries
@@ -72,15 +89,26 @@ class TrainableNetwork:
                 total = tf.nn.bias_add(_convolve(node, x, weights * unit), bias * unit)
                 return _saturated(total, node.tensor)
             case Add():
-                total = tf.add_n(inputs)
-                return _saturated(
-                    total * 0.5**node.shift if node.shift.any() else total, node.tensor
-                )
+                terms = [x if sign > 0 else -x for x, sign in zip(inputs, node.signs, strict=True)]
+                return _requantised(node, tf.add_n(terms))
+            case Multiply():
+                return _requantised(node, x * inputs[1])
+            case Leak():
+                ones, slopes = (n.astype(np.float32) for n in (1 << node.shift, node.slopes))
+                return _requantised(node, x * tf.where(x < 0, slopes, ones))
+            case Concat():
+                return tf.concat(inputs, axis=3)
             case MaxPool():
-                return tf.nn.max_pool2d(x, node.tile[::-1], node.tile[::-1], "VALID")
+                x = _padded(x, _padding(node, x), "replicate")
+                strides = node.rows.stride, node.columns.stride
+                return tf.nn.max_pool2d(x, node.tile[::-1], strides, "VALID")
             case Table():
                 return _look_up(node, x)
         raise TypeError(f"cannot train through a {type(node).__name__}")
+
+
+def _requantised(node: Requantised, total: tf.Tensor) -> tf.Tensor:
+    return _saturated(total * 0.5**node.shift if node.shift.any() else total, node.tensor)
 
 
 def _saturated(x: tf.Tensor, tensor: Tensor) -> tf.Tensor:
@@ -108,33 +136,68 @@ def _look_up(node: Table, x: tf.Tensor) -> tf.Tensor:
 
 
 def _convolve(node: Conv, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    if node.depthwise:  # TensorFlow has no transposed depthwise convolution
-        weights = weights * tf.eye(node.tensor.channels)
+    if node.groups > 1:  # TensorFlow has no transposed convolution with groups
+        _, _, inputs, outputs = node.weights.shape
+        own = np.kron(np.eye(node.groups), np.ones((inputs, outputs // node.groups)))
+        weights = tf.tile(weights, (1, 1, node.groups, 1)) * own
     axes = node.rows, node.columns
     if all(axis.upsample == 1 for axis in axes):
-        x = _padded(node, x, [(axis.before, axis.after) for axis in axes])
+        x = _padded(x, _padding(node, x), node.edge)
         strides, dilations = [axis.stride for axis in axes], [axis.dilation for axis in axes]
         return tf.nn.conv2d(x, weights, strides, "VALID", dilations=dilations)
 
     # The full transposed convolution of a padded frame, cut back to the frame's own outputs.
-    margins = [max(abs(tap.offset) for taps in axis.phases for tap in taps) for axis in axes]
-    kept, full = [], []
-    for axis, margin, length in zip(axes, margins, x.shape[1:3], strict=True):
-        first = axis.after + margin * axis.upsample
-        kept.append(slice(first, first + length * axis.upsample))
-        full.append((length + 2 * margin - 1) * axis.upsample + axis.span)
-    return tf.nn.conv2d_transpose(
-        _padded(node, x, [(margin, margin) for margin in margins]),
-        tf.transpose(weights[::-1, ::-1], (0, 1, 3, 2)),
+    margins, kept, full = [], [], []
+    for axis, length in zip(axes, x.shape[1:3], strict=True):
+        margins.append(axis.margins(length))
+        first = axis.span - 1 - axis.before + margins[-1][0] * axis.upsample
+        position, phase = np.divmod(np.arange(axis.output_length(length)), axis.upsample)
+        kept.append(first + position * axis.stride * axis.upsample + phase)
+        full.append((length + sum(margins[-1]) - 1) * axis.upsample + axis.span)
+    y = tf.nn.conv2d_transpose(
+        _padded(x, margins, node.edge),
+        tf.transpose(_undilated(node, weights)[::-1, ::-1], (0, 1, 3, 2)),
         (x.shape[0], *full, node.tensor.channels),
         [axis.upsample for axis in axes],
         "VALID",
-    )[:, kept[0], kept[1]]
+    )
+    return _picked(y, kept)
 
 
-def _padded(node: Conv, x: tf.Tensor, margins: list[tuple[int, int]]) -> tf.Tensor:
-    if node.edge == "zero":
-        return tf.pad(x, [(0, 0), *margins, (0, 0)])
-    (above, below), (left, right) = margins
-    x = tf.concat([x[:, :1]] * above + [x] + [x[:, -1:]] * below, axis=1)
-    return tf.concat([x[:, :, :1]] * left + [x] + [x[:, :, -1:]] * right, axis=2)
+def _undilated(node: Conv, weights: tf.Tensor) -> tf.Tensor:
+    if node.rows.dilation == node.columns.dilation == 1:
+        return weights
+    rows, columns = (
+        np.eye(axis.span, dtype=np.float32)[:: axis.dilation] for axis in (node.rows, node.columns)
+    )
+    return tf.einsum("ra,cb,rcio->abio", rows, columns, weights)
+
+
+def _padding(node: Conv | MaxPool, x: tf.Tensor) -> list[tuple[int, int]]:
+    axes = node.rows.settled(x.shape[1]), node.columns.settled(x.shape[2])
+    return [(axis.before, axis.after) for axis in axes]
+
+
+def _padded(x: tf.Tensor, margins: list[tuple[int, int]], edge: Edge) -> tf.Tensor:
+    """Negative margins crop."""
+    added, cut = np.maximum(margins, 0), np.maximum(np.negative(margins), 0)
+    if edge == "zero":
+        x, added = tf.pad(x, [(0, 0), *added, (0, 0)]), 0 * added
+    sources = (
+        np.pad(np.arange(n), more, PAD_MODES[edge])
+        for n, more in zip(x.shape[1:3], added, strict=True)
+    )
+    return _picked(
+        x,
+        [each[first : len(each) - last] for each, (first, last) in zip(sources, cut, strict=True)],
+    )
+
+
+def _picked(x: tf.Tensor, indices: list[NDArray[np.int64]]) -> tf.Tensor:
+    """These rows and columns, as slices wherever they run on, since a gather's gradient is slow."""
+    for axis, wanted in enumerate(indices, start=1):
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
+        x = tf.concat(
+            [x[(slice(None),) * axis + (slice(run[0], run[-1] + 1),)] for run in runs], axis
+        )
+    return x

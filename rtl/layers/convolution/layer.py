@@ -17,10 +17,10 @@ from rtl.parts.repack import Merge
 from rtl.parts.requantiser import Requantiser
 
 if TYPE_CHECKING:
-    from rtl.layers.convolution.stage import ConvolutionStage
+    from rtl.layers.convolution.stage import ConvolutionStage  # noqa: F401
 
 
-class Convolution(Layer):
+class Convolution(Layer["ConvolutionStage"]):
     """An ordinary, depthwise or transposed convolution, with its bias and ReLU::
 
                  scan ───────▶ weights
@@ -32,13 +32,9 @@ class Convolution(Layer):
     It stores the kernel's height in rows, less one, and what the planner adds for bursts.
     """
 
-    def __init__(self, stage: "ConvolutionStage"):
-        self._stage = stage
-        super().__init__(stage)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        stage, schedule, target = self._stage, self._stage.schedule, self._stage.target
+        stage, schedule, target = self.stage, self.stage.schedule, self.stage.target
         outlet = self.add_outlet(m)
         m.submodules.window = window = Window(schedule, stage.ring)
         m.submodules.scan = scan = Scan(schedule, window.place)
@@ -95,7 +91,7 @@ class Convolution(Layer):
 
     def _whole_pixels(self, m: Module, sums: stream.Interface) -> tuple[Value, Value]:
         """Sums for several pixels at once come out of order: gather a position's, and sort them."""
-        schedule, beat = self._stage.schedule, self._stage.output
+        schedule, beat = self.stage.schedule, self.stage.output
         m.submodules.gather = gather = Merge(sums.payload.shape(), beat.bits)
         m.d.comb += [
             gather.i.valid.eq(sums.valid),

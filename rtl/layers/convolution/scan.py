@@ -21,7 +21,7 @@ def place_layout(schedule: Schedule, frames: int) -> data.StructLayout:
     return data.StructLayout(
         {
             name: (
-                sweep.length + sweep.axis.span + sweep.axis.before + sweep.axis.after
+                sweep.length + sweep.axis.span + abs(sweep.axis.before) + abs(sweep.axis.after)
             ).bit_length()
             for name, sweep in (("column", schedule.columns), ("row", schedule.rows))
         }

@@ -27,8 +27,8 @@ from weights.network import Conv, Integers
 class Folding(NamedTuple):
     """How much of a convolution one step does."""
 
-    simd: int  # input channels; for a depthwise convolution, the same as `pe`
-    pe: int  # output channels
+    simd: int  # input channels: some of one of the convolution's groups, or all of several
+    pe: int  # output channels, of the same groups
     copies: int = 1  # neighbouring positions, which share their weights
     all_columns: bool = False
     all_rows: bool = False
@@ -115,9 +115,14 @@ class Schedule:
         at_once, copies = self.folding.all_columns, self.folding.copies
         return Sweep(axis=self.conv.columns, length=self.size.width, at_once=at_once, copies=copies)
 
+    @property
+    def side_by_side(self) -> int:
+        """How many of the convolution's groups a step works on."""
+        return max(1, self.folding.simd // self.conv.weights.shape[2])
+
     @cached_property
     def input_groups(self) -> int:
-        """The steps in a visit. A depthwise sum reads only its own group of channels."""
+        """The steps in a visit. A sum reads only its own group of the convolution's channels."""
         return -(-self.conv.weights.shape[2] // self.folding.simd)
 
     @property
@@ -176,7 +181,7 @@ class Schedule:
     def products(self) -> int:
         """How many products a step makes."""
         taps = len(self.rows.block) * sum(map(len, self.columns.wires))
-        lanes = self.folding.pe * (1 if self.conv.depthwise else self.folding.simd)
+        lanes = self.folding.pe * self.folding.simd // self.side_by_side
         return self.folding.copies * taps * lanes
 
     def matrices(self) -> tuple[Matrix, ...]:
@@ -194,11 +199,11 @@ class Schedule:
                 operands[:, [block.index(copy * self.conv.columns.stride + wire) for wire in wires]]
                 for copy in range(copies)
             ]
-            for lanes in (
-                [slice(n, n + 1) for n in range(pe)] if self.conv.depthwise else [slice(None)]
-            ):
+            reads, gives = simd // self.side_by_side, pe // self.side_by_side
+            for n in range(self.side_by_side):
+                inputs, lanes = slice(n * reads, (n + 1) * reads), slice(n * gives, (n + 1) * gives)
                 uses = (
-                    Use(read[c][..., lanes].ravel().tolist(), sums[c, phase, lanes].tolist())
+                    Use(read[c][..., inputs].ravel().tolist(), sums[c, phase, lanes].tolist())
                     for c in range(copies)
                 )
                 matrices.append(Matrix(weights[:, :, lanes], tuple(uses)))
@@ -207,7 +212,7 @@ class Schedule:
     def _weights(self, wired_phase: int) -> Integers:
         """`[step, operand, lane]` for one of the column phases that are done at once."""
         kernel = self.conv.weights
-        simd = 1 if self.conv.depthwise else self.folding.simd
+        simd = self.folding.simd // self.side_by_side
         padded = np.zeros((*kernel.shape[:2], self.input_groups * simd, kernel.shape[3]), np.int64)
         padded[:, :, : kernel.shape[2]] = kernel
 

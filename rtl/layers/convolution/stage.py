@@ -47,7 +47,7 @@ class ConvolutionStage(Stage[Conv]):
             yield from stage.variants()
 
     def variants(self) -> list[Self]:
-        if self.node.product_shift or self.schedule.steps == 1:
+        if self.node.product_shift or self.schedule.steps == 1 or is_uniform(self.node):
             return [self]
         return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
 
@@ -76,10 +76,19 @@ class ConvolutionStage(Stage[Conv]):
         if self.depths.exact:
             return self.array.size
         pe, copies = self.folding.pe, self.folding.copies
-        sums, outputs = pe * self.schedule.pixels_at_once, 1 if self.node.depthwise else pe
+        sums, outputs = pe * self.schedule.pixels_at_once, pe // self.schedule.side_by_side
         if self.schedule.steps == 1 and not self.node.product_shift:
             return ArraySize(sums, outputs, 0, 0, 0, weight_statistics(self.node)[1] * copies)
         products = self.schedule.products
+        if is_uniform(self.node):  # as in a pool, or nearest upsampling
+            return ArraySize(
+                sums,
+                outputs,
+                0,
+                0,
+                0,
+                max(0, products * digit_count(self.node.weights.max()) - sums),
+            )
         sharing = outputs / ceil(outputs / 2) if self.arithmetic.lane_bits else 1
         return ArraySize(sums, outputs, products // copies, products, round(products / sharing), 0)
 
@@ -196,6 +205,12 @@ def schedule_of(conv: Conv, size: Size, folding: Folding) -> Schedule:
 def weight_statistics(conv: Conv) -> tuple[int, int]:
     """The largest magnitude, and the number of signed digits."""
     return int(np.abs(conv.weights).max()), digit_count(conv.weights)
+
+
+@lru_cache(maxsize=1024)
+def is_uniform(conv: Conv) -> bool:
+    """Whether every step has the same weights, which then need no multipliers."""
+    return conv.depthwise and not (np.ptp(conv.weights) or conv.product_shift)
 
 
 @lru_cache(maxsize=1024)

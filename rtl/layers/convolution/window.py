@@ -14,6 +14,7 @@ from rtl.layers.convolution.scan import place_layout, step_layout
 from rtl.layers.convolution.schedule import Schedule, Sweep
 from rtl.parts.fifo import transfer
 from rtl.parts.logic import delay, delay_valid, register, select, shape_of
+from weights.geometry import Edge
 
 ADDRESS_LATENCY = 5  # from a step to the slot where its block starts
 REUSE_LATENCY = ADDRESS_LATENCY + 1  # by then, its read is ahead of any write that follows
@@ -72,7 +73,6 @@ class Window(wiring.Component):
         m.submodules.line_buffer = buffer = LineBuffer(ring)
         m.submodules.guard = guard = Guard(schedule, ring, self.place, reuse_latency=REUSE_LATENCY)
         step = data.View(self.step.shape(), register(m, self.step, "step"))
-        group = step.sum.group if schedule.conv.depthwise else step.input_group
         m.d.comb += [
             guard.step.eq(self.step),
             guard.written.eq(transfer(self.i)),
@@ -80,26 +80,41 @@ class Window(wiring.Component):
             self.i.ready.eq(guard.room),
             buffer.i.valid.eq(transfer(self.i)),
             buffer.i.payload.eq(self.i.payload),
-            buffer.group.eq(delay(m, group, ADDRESS_LATENCY - 1, "group")),
+            buffer.group.eq(delay(m, self._group(step), ADDRESS_LATENCY - 1, "group")),
             self.block.eq(Cat(self._read(m, step, buffer))),
         ]
         return m
+
+    def _group(self, step: data.View) -> Value:
+        """Which of the line buffer's groups of channels the step reads."""
+        schedule, stored = self._schedule, self._ring.beat.groups
+        if schedule.conv.groups == 1:
+            return step.input_group
+        if stored == schedule.output_groups and schedule.input_groups == 1:
+            return step.sum.group
+        sharing = schedule.output_groups * schedule.input_groups // stored
+        firsts = [n // sharing * schedule.input_groups for n in range(schedule.output_groups)]
+        return select(step.sum.group, firsts) + step.input_group
 
     def _read(self, m: Module, step: data.View, buffer: LineBuffer) -> list[Value]:
         schedule, ring = self._schedule, self._ring
         visit = register(m, step.visit, "visit")
         ups = [schedule.passes[v.row_phase].newest_row - v.row_turn for v in schedule.visits]
         lefts = [schedule.newest_column - v.column_turn for v in schedule.visits]
-        rows = self._reach(m, schedule.rows, step.anchor.row, visit, ups)
-        columns = self._reach(m, schedule.columns, step.anchor.column, visit, lefts)
+        edge, across = schedule.conv.edge, (m, schedule.columns, step.anchor.column, visit, lefts)
+        rows = self._reach(m, schedule.rows, step.anchor.row, visit, ups, edge)
+        columns = self._reach(*across, edge)
         left = [register(m, column.distance, "left") for column in columns]
+        leftmost = left[0]
+        if edge == "reflect" and len(columns) > 1:
+            leftmost = register(m, self._reach(*across, "replicate")[0].distance, "leftmost")
         anchor = self._anchor_slot(m, step)
 
         words = []
         for row, start, banks in zip(rows, buffer.start, buffer.words, strict=True):
             above = [n * schedule.size.width % ring.slots for n in range(1 << len(row.distance))]
             row_slot = register(m, self._before(anchor, select(row.distance, above)), "row_slot")
-            m.d.comb += start.eq(register(m, self._before(row_slot, left[0]), "first_slot"))
+            m.d.comb += start.eq(register(m, self._before(row_slot, leftmost), "first_slot"))
             for column, distance in zip(columns, left, strict=True):
                 bank = delay(
                     m, (row_slot - distance)[: ring.bank_bits], 1 + ring.read_latency, "bank"
@@ -109,7 +124,7 @@ class Window(wiring.Component):
         return words
 
     def _reach(
-        self, m: Module, sweep: Sweep, anchor: Value, visit: Value, turns: Sequence[int]
+        self, m: Module, sweep: Sweep, anchor: Value, visit: Value, turns: Sequence[int], edge: Edge
     ) -> list[Reach]:
         """The block along one axis, two cycles on. Each visit is `turns` before the anchor."""
         newest = [last for _, last in sweep.extents]
@@ -126,10 +141,12 @@ class Window(wiring.Component):
             after = (
                 anchor >= sweep.length + distance if most >= sweep.length + distance else Const(0)
             )
-            if self._schedule.conv.edge == "zero":
+            if edge == "zero":
                 used[distance] = register(m, ~(before | after), "inside")
             else:
                 nearest = Mux(before, anchor, Mux(after, anchor - (sweep.length - 1), distance))
+                if edge == "reflect":
+                    nearest = nearest.shift_left(1) - distance
                 distances[distance] = register(m, nearest, "nearest", shape)
 
         def of_visit(by_distance: dict[int, ValueLike], offset: int) -> Value:
