@@ -5,7 +5,9 @@ import re
 
 from rtl.mode import RESOURCE_NAMES, Mode
 from weights.geometry import Size
+from weights.wrapping import MAX_SCALE, Wrapping
 
+PIXEL_CLOCK_MHZ = 148.5  # of 1080p60
 _LIMIT_OPTIONS = {
     "--max-dsp": "dsp",
     "--max-lut": "lut",
@@ -22,10 +24,17 @@ def add_mode_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--scale",
-        type=int,
-        choices=[1],
-        default=1,
-        help="the network runs at the frame's own resolution",
+        type=_scale,
+        metavar="N",
+        help="run the network on the frame shrunk N times; 1 is native "
+        "(default: from the size that the model was trained at, or else 1)",
+    )
+    group.add_argument(
+        "--estimate",
+        choices=["same", "previous"],
+        default="same",
+        help="the frame whose flare is taken from each: previous stores far less, "
+        "and lags a frame (default: same)",
     )
     group.add_argument(
         "--pixels-per-clock",
@@ -35,7 +44,13 @@ def add_mode_arguments(parser: argparse.ArgumentParser) -> None:
         help="of both ports (default: 1)",
     )
     group.add_argument(
-        "--bits", type=int, choices=[8], default=8, help="of each colour at the ports"
+        "--bits", type=int, choices=[8, 10, 12], default=8, help="of each colour at the ports"
+    )
+    group.add_argument(
+        "--linear", action="store_true", help="the ports carry linear light, as from a demosaic"
+    )
+    group.add_argument(
+        "--no-blend", action="store_true", help="leave out bypass and strength, and what they store"
     )
 
     group = parser.add_argument_group("device")
@@ -47,6 +62,14 @@ def add_mode_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--clock", type=_positive, metavar="MHZ", help="the core's clock (default: the board's)"
+    )
+    group.add_argument(
+        "--video-clock",
+        type=_positive,
+        nargs="?",
+        const=PIXEL_CLOCK_MHZ,
+        metavar="MHZ",
+        help="give the video ports a clock of their own (default rate: %(const)s)",
     )
     for option, kind in _LIMIT_OPTIONS.items():
         group.add_argument(
@@ -75,6 +98,14 @@ def mode_from_arguments(args: argparse.Namespace) -> Mode:
             kind: n for kind in _LIMIT_OPTIONS.values() if (n := getattr(args, kind)) is not None
         },
         extra_registers=args.extra_registers,
+        wrapping=Wrapping(
+            scale=args.scale,
+            previous=args.estimate == "previous",
+            bits=args.bits,
+            linear=args.linear,
+            blend=not args.no_blend,
+        ),
+        video_clock_mhz=args.video_clock,
     )
 
 
@@ -88,6 +119,12 @@ def _positive(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+", text) or not 0 < float(text) < 1e9:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
     return float(text)
+
+
+def _scale(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_SCALE:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {MAX_SCALE}")
+    return int(text)
 
 
 def _count(text: str) -> int:

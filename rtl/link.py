@@ -27,6 +27,14 @@ class Route:
     source: str
     beats: tuple[Beat, ...]
     backlog: int = 0
+    bursts: bool = False  # the consumer takes each pixel's beats together, and then waits
+
+    @property
+    def burst_depth(self) -> int:
+        """A queue for one pixel, if narrower beats on the way could not keep up with a burst."""
+        sink = self.beats[-1]
+        is_narrowed = any(beat.values < sink.values for beat in self.beats)
+        return sink.queue_depth(1) if self.bursts and is_narrowed else 0
 
     @property
     def depth(self) -> int:
@@ -36,8 +44,9 @@ class Route:
         return max(beat.beats(pixels) for beat in self.beats)
 
     def cost(self, target: Target) -> Resources:
-        fifo = Outlet.cost(target, self.beats[0].bits, self.depth) if self.depth else Resources()
-        return sum((repack_cost(target, *hop) for hop in pairwise(self.beats)), fifo)
+        queues = (self.beats[0].bits, self.depth), (self.beats[-1].bits, self.burst_depth)
+        fifos = sum((Outlet.cost(target, *queue) for queue in queues if queue[1]), Resources())
+        return sum((repack_cost(target, *hop) for hop in pairwise(self.beats)), fifos)
 
 
 @lru_cache(maxsize=65536)
@@ -67,6 +76,8 @@ class Link(wiring.Component):
         if route.depth:
             parts["fifo"] = Fifo(self._target, route.beats[0].layout, depth=route.depth)
         parts |= {f"to_{sink}": repack(source, sink) for source, sink in pairwise(route.beats)}
+        if route.burst_depth:
+            parts["burst"] = Fifo(self._target, route.beats[-1].layout, depth=route.burst_depth)
 
         stream = wiring.flipped(self.i)
         for name, part in parts.items():

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 from boards.device import Board
+from rtl.planner.pacing import Shell, padded_rows
 from rtl.planner.plan import Plan
 from rtl.planner.search import Planner
 from weights.errors import UserError
-from weights.framing import period
 from weights.geometry import Size
 from weights.network import Network
+from weights.wrapping import Wrapping, wrapped
 
 LONGEST_SIDE = 8192
 # The share of each resource that a design may take when no limit is given.
@@ -44,6 +45,8 @@ class Mode:
     clock_mhz: float | None = None
     limits: dict[str, int] = field(default_factory=dict)  # by the fields of `Resources`
     extra_registers: int = 0
+    wrapping: Wrapping = field(default_factory=Wrapping)
+    video_clock_mhz: float | None = None
 
 
 def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
@@ -60,14 +63,20 @@ def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
 
     share = SHARE_AT_A_RATE if fps else SHARE_FOR_FASTEST
     limits = {kind: min(n, getattr(board.resources, kind)) for kind, n in mode.limits.items()}
+    wrapping = mode.wrapping.settled(network, size)
     planner = Planner(
-        network=network,
+        network=wrapped(network, wrapping, size),
         size=size,
         family=board.family,
         device=board.resources,
         budget=replace(board.resources * share, **limits),
         pixels_per_clock=mode.pixels_per_clock,
         extra_registers=mode.extra_registers,
+        shell=Shell(
+            wrapping=wrapping,
+            raster_lines=TOTAL_LINES[size] if fps and is_standard(size, fps) else None,
+            video_clock_mhz=mode.video_clock_mhz,
+        ),
     )
     if fps is None:
         return _fastest(planner, board)
@@ -82,7 +91,8 @@ def _fastest(planner: Planner, board: Board) -> Plan:
         cause = f"even the slowest design needs {_excess(planner, slowest)}"
     raise UserError(
         f"{planner.size} does not fit {board.name} at any rate: {cause}. "
-        "Use a narrower frame, a smaller model, higher --max-* limits or a larger board"
+        f"Use {_less_delay(planner)}a narrower frame, a smaller model, higher --max-* limits or a "
+        "larger board"
     )
 
 
@@ -112,12 +122,21 @@ def _smallest(planner: Planner, board: Board, fps: float, clock_hz: float) -> Pl
     )
 
 
+def is_standard(size: Size, fps: float) -> bool:
+    return size in TOTAL_LINES and any(abs(fps - rate) <= rate / 1000 for rate in STANDARD_RATES)
+
+
 def usable_share(network: Network, size: Size, fps: float) -> float:
     """How much of a frame's time a core may take. A standard raster sets the time for each line."""
-    if size in TOTAL_LINES and any(abs(fps - rate) <= rate / 1000 for rate in STANDARD_RATES):
-        padded_lines = size.height + -size.height % period(network).height
-        return HEADROOM * min(1, padded_lines / TOTAL_LINES[size])
+    if is_standard(size, fps):
+        return HEADROOM * min(1, padded_rows(network, size) / TOTAL_LINES[size])
     return HEADROOM
+
+
+def _less_delay(planner: Planner) -> str:
+    wrapping = planner.shell.wrapping
+    stores_rows = wrapping.scale != 1 and not wrapping.previous
+    return "--estimate previous, which stores no rows of the frame, or " * stores_rows
 
 
 def _excess(planner: Planner, plan: Plan) -> str:

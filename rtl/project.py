@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from boards.bitstream import open_platform
 from boards.device import Board
 from boards.flow import project_files, synthesise
+from rtl.control.documents import c_header
 from rtl.demo.top import build_demo
 from rtl.mode import Mode, plan_core
 from rtl.report import Report, report_of, synthesis_report
@@ -54,7 +55,8 @@ def build(
             report["routed"] = {"fmax_mhz": round(routed.fmax_mhz, 2)} | asdict(routed.resources)
         announce("Writing Verilog")
         files = project_files(board, top=top, clock_mhz=clock_mhz, layers=layers)
-        for name, text in (files | {f"{top}.v": to_verilog(AxiFlareNet(plan), top)}).items():
+        files |= {f"{top}.v": to_verilog(AxiFlareNet(plan), top), f"{top}.h": c_header(top)}
+        for name, text in files.items():
             (work / name).write_text(text, newline="\n")
         netfile.save(network, work / NETWORK_FILE)
         if synth:

@@ -14,6 +14,7 @@ from rtl.layers.convolution.stage import ConvolutionStage
 from rtl.parts.memory import BRAM18_BITS, URAM_BITS
 from rtl.planner.buffers import first_pixel_latency
 from rtl.planner.plan import Plan
+from weights.wrapping import BARE, Wrapping
 
 Report = dict[str, Any]
 COLUMNS = {"dsp": "DSP", "lut": "LUT", "ff": "FF", "bram18": "BRAM18", "uram": "URAM"}
@@ -37,6 +38,7 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         for stage in convolutions
         if stage.name not in plan.recomputed
     )
+    wrapping = plan.shell.wrapping
     return {
         "top": top,
         "board": board.name,
@@ -46,7 +48,13 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         "output_width": plan.output_size.width,
         "output_height": plan.output_size.height,
         "pixels_per_clock": plan.port.pixels,
-        "scale": 1,
+        "scale": wrapping.scale,
+        "estimate_from": "previous" if wrapping.previous else "same",
+        "bits": wrapping.bits,
+        "linear": wrapping.linear,
+        "blend": wrapping.blend,
+        "input_fifo_beats": plan.input_depth,
+        "video_clock_mhz": plan.shell.video_clock_mhz,
         "clock_mhz": clock_mhz,
         "cycles_per_frame": plan.cycles,
         "fps": round(clock_mhz * 1e6 / plan.cycles, 3),
@@ -60,6 +68,20 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         "available": asdict(board.resources),
         "layers": [_layer(plan, stage) for stage in plan.stages],
     }
+
+
+def wrapping_of(report: Report) -> Wrapping:
+    """A report with no `blend` is of a core that had none of these choices."""
+    if "blend" not in report:
+        return BARE
+    choices = {key: report[key] for key in ("scale", "bits", "linear", "blend")}
+    return Wrapping(previous=report["estimate_from"] == "previous", **choices)
+
+
+def scale_line(wrapping: Wrapping) -> str:
+    frame = "previous" if wrapping.previous else "same"
+    how = "at the frame's own resolution" if wrapping.scale == 1 else "on the shrunk frame"
+    return f"Scale {wrapping.scale}: the network runs {how}, and corrects from the {frame} frame"
 
 
 def synthesis_report(synthesis: Synthesis) -> Report:
@@ -131,6 +153,7 @@ def summary(report: Report) -> Group:
         f"Planned for {' to '.join(dict.fromkeys(sizes))} at {report['precision']}: "
         f"{report['cycles_per_frame']:,} cycles a frame, latency {report['latency_cycles']:,}",
         f"{report['fps']:,.1f} frames/s at {report['clock_mhz']:g} MHz, {clock}",
+        scale_line(wrapping_of(report)),
     ]
     if synthesis := report.get("synthesis"):
         lines.append(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtl.parts.beat import Beat
-from rtl.video import wire_order
+from rtl.video.framing import wire_order
 
 Bytes = NDArray[np.uint8]
 USER, LAST = 1, 2  # in the byte that follows a video beat's data

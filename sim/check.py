@@ -30,6 +30,7 @@ class Result:
 
     frames: Sequence[Frame]
     recording: Recording
+    longest_wait: int  # the most cycles from a beat's being due to its being accepted
 
     @property
     def cycles(self) -> int:
@@ -60,7 +61,7 @@ def run_checked(
 ) -> Result:
     """Play `frames` back to back. Raises `HardwareError` unless every bit out is the model's."""
     port_in, port_out = core.ports
-    expected = list(model.run(core.network, frames))
+    expected = list(model.run(core.framed, frames))
     beats = pack_video(expected, port_out)
     job = Job(
         inputs=[pack_video(frames, port_in)],
@@ -73,15 +74,17 @@ def run_checked(
     recording = engine(job)
     if np.array_equal(recording.output.beats, beats):
         pixels = unpack_video(recording.output.beats, port_out).astype(expected[0].dtype)
-        return Result(list(pixels.reshape(len(frames), *expected[0].shape)), recording)
+        due = job.traffic.due(job.inputs[0])[: len(recording.accepted)]
+        waits = recording.accepted - due
+        return Result(
+            list(pixels.reshape(len(frames), *expected[0].shape)), recording, int(waits.max())
+        )
 
     # The run is repeatable, so what was too costly to keep the first time is fetched now.
     if not recording.captured:
         recording = engine(replace(job, capture=True))
     message, cycle = (
-        first_difference(
-            core.layers, recording, (model.trace(core.framed, frame) for frame in frames)
-        )
+        first_difference(core.layers, recording, model.traces(core.framed, frames))
         or _port_difference(core, recording, expected)
         or describe_hang(core.layers, recording)
     )

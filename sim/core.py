@@ -9,13 +9,13 @@ from typing import NamedTuple, Self
 
 from rtl.parts.beat import Beat
 from rtl.project import NETWORK_FILE, REPORT_FILE
-from rtl.report import Report
+from rtl.report import Report, wrapping_of
 from rtl.top import probe_widths
 from weights import netfile
 from weights.errors import UserError
-from weights.framing import framed
 from weights.geometry import Size
 from weights.network import Network
+from weights.wrapping import Wrapping, wrapped
 
 
 class Watched(NamedTuple):
@@ -65,9 +65,14 @@ class Core:
     def size(self) -> Size:
         return Size(self.report["width"], self.report["height"])
 
+    @property
+    def wrapping(self) -> Wrapping:
+        return wrapping_of(self.report)
+
     @cached_property
     def framed(self) -> Network:
-        return framed(self.network, self.size)
+        """All that the core computes."""
+        return wrapped(self.network, self.wrapping, self.size)
 
     @cached_property
     def sizes(self) -> Mapping[str, Size]:

@@ -38,8 +38,8 @@ int main() {
     std::ifstream settings("settings");
     std::string top;
     uint64_t in_bytes, out_bytes, expected, seed, patience, capture, watch_from, watch_to, stop, count;
-    double input_stall, output_stall, pace;
-    settings >> top >> in_bytes >> out_bytes >> expected >> seed >> input_stall >> output_stall >> pace
+    double input_stall, output_stall;
+    settings >> top >> in_bytes >> out_bytes >> expected >> seed >> input_stall >> output_stall
         >> patience >> capture >> watch_from >> watch_to >> stop >> count;
 
     VerilatedContext context;
@@ -61,34 +61,43 @@ int main() {
         if (capture) layers[index].captured.open("layer" + std::to_string(index), std::ios::binary);
     }
 
-    std::ifstream input("input", std::ios::binary);
+    std::ifstream input("input", std::ios::binary), schedule("due", std::ios::binary);
     std::ofstream accepted("accepted", std::ios::binary), output("output", std::ios::binary);
     std::ofstream watched("watched", std::ios::binary), totals("totals", std::ios::binary);
     std::mt19937_64 random(seed);
     std::bernoulli_distribution input_stalls(input_stall), output_stalls(output_stall);
-    auto settle = [&] { core.aclk = 0, core.eval(); };
-    auto tick = [&] { core.aclk = 1, core.eval(); };
+    auto clock = [&](bool level) {
+#ifdef VIDEO_CLOCK
+        core.video_aclk = level;
+#endif
+        core.aclk = level, core.eval();
+    };
 
     std::memset(&core.s_axis_video_tdata, 0, sizeof core.s_axis_video_tdata);
     core.s_axis_video_tuser = core.s_axis_video_tlast = 0;
     core.aresetn = core.s_axis_video_tvalid = core.m_axis_video_tready = 0;
-    for (int cycle = 0; cycle < 4; ++cycle) settle(), tick();
+#ifdef REGISTERS
+    core.s_axi_awvalid = core.s_axi_wvalid = core.s_axi_arvalid = 0;
+#endif
+    for (int cycle = 0; cycle < 4; ++cycle) clock(0), clock(1);
     core.aresetn = 1;
 
-    uint64_t cycle = 0, sent = 0, received = 0, idle = 0;
+    uint64_t cycle = 0, due = 0, received = 0, idle = 0;
+    schedule.read(reinterpret_cast<char*>(&due), 8);
     for (; received < expected && idle < patience && cycle < stop; ++cycle) {
         const bool more = input.peek() != EOF;
-        if (!core.s_axis_video_tvalid && more && cycle >= sent * pace && !input_stalls(random)) {
+        if (!core.s_axis_video_tvalid && more && cycle >= due && !input_stalls(random)) {
+            schedule.read(reinterpret_cast<char*>(&due), 8);
             input.read(reinterpret_cast<char*>(&core.s_axis_video_tdata), in_bytes);
             const int marks = input.get();
             core.s_axis_video_tuser = marks & 1, core.s_axis_video_tlast = marks >> 1;
             core.s_axis_video_tvalid = 1;
         }
         core.m_axis_video_tready = !output_stalls(random);
-        settle();
+        clock(0);
 
         const bool taken = core.s_axis_video_tvalid && core.s_axis_video_tready;
-        if (taken) ++sent, put(accepted, &cycle, 8);
+        if (taken) put(accepted, &cycle, 8);
         if (core.m_axis_video_tvalid && core.m_axis_video_tready) {
             const uint8_t marks = core.m_axis_video_tuser | core.m_axis_video_tlast << 1;
             ++received, put(output, &cycle, 8);
@@ -112,7 +121,7 @@ int main() {
             if (cycle >= watch_from && cycle < watch_to) put_probes(watched, layer);
         }
 
-        tick();
+        clock(1);
         if (taken) core.s_axis_video_tvalid = 0;
         if (cycle % 16384 == 0) printf("%llu\n", (unsigned long long)cycle), fflush(stdout);
     }

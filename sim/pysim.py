@@ -29,6 +29,7 @@ class Design:
     output: Port
     probes: Mapping[str, Mapping[str, Signal]]
     resetn: Signal | None = None
+    has_video_clock: bool = False
 
 
 def core_design(plan: Plan) -> Design:
@@ -42,7 +43,12 @@ def core_design(plan: Plan) -> Design:
         return Port(valid, ready, Cat(payload))
 
     return Design(
-        top=top, inputs=[port("s")], output=port("m"), probes=top.probes, resetn=top.aresetn
+        top=top,
+        inputs=[port("s")],
+        output=port("m"),
+        probes=top.probes,
+        resetn=top.aresetn,
+        has_video_clock=bool(plan.shell.video_clock_mhz),
     )
 
 
@@ -59,6 +65,8 @@ class AmaranthEngine:
         bench = _Bench(design, job)
         simulator = Simulator(design.top)
         simulator.add_clock(1e-6 / self.clock_mhz)
+        if design.has_video_clock:
+            simulator.add_clock(1e-6 / self.clock_mhz, domain="video")
         simulator.add_testbench(bench.run)
         traces = {name: list(probes.values()) for name, probes in design.probes.items()}
         if self.vcd:
@@ -88,6 +96,7 @@ class _Bench:
             await ctx.tick().repeat(4)
             ctx.set(design.resetn, 1)
 
+        due = [traffic.due(beats).tolist() for beats in job.inputs]
         offering, idle = [False] * len(design.inputs), 0
         while (
             len(self._received) < job.expected_beats
@@ -99,9 +108,7 @@ class _Bench:
             for index, (port, beats) in enumerate(zip(design.inputs, job.inputs, strict=True)):
                 sent = len(self._accepted[index])
                 if not offering[index] and sent < len(beats):
-                    offering[index] = (
-                        cycle >= sent * traffic.pace and chance() >= traffic.input_stall
-                    )
+                    offering[index] = cycle >= due[index][sent] and chance() >= traffic.input_stall
                     willing &= offering[index]
                     changes.append((port.payload, int.from_bytes(beats[sent].tobytes(), "little")))
                 changes.append((port.valid, offering[index]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.beats import Bytes
+from sim.beats import LAST, USER, Bytes
 
 # A design is hung once nothing in it has moved for this many cycles, with both ports willing.
 PATIENCE = 1000
@@ -22,7 +22,21 @@ class Traffic:
     input_stall: float = 0  # the chance of holding a beat back for one more cycle
     output_stall: float = 0
     pace: float = 0  # the fewest cycles from each input beat to the next, on average
+    # As from a camera: the cycles from one line's start to the next's, and likewise for frames.
+    raster: tuple[float, float] | None = None
+    start: int = 0  # the cycle of the first beat
     seed: int = 0
+
+    def due(self, beats: Bytes) -> NDArray[np.int64]:
+        """The first cycle on which each of these beats may be offered."""
+        index = np.arange(len(beats))
+        cycles = index * self.pace
+        if self.raster:
+            line = int(np.argmax(beats[:, -1] & LAST)) + 1
+            frame = len(beats) // np.count_nonzero(beats[:, -1] & USER)
+            rows, frames = index % frame // line, index // frame
+            cycles = index % line * self.pace + rows * self.raster[0] + frames * self.raster[1]
+        return self.start + np.ceil(cycles).astype(np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)

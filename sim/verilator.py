@@ -41,6 +41,9 @@ CACHED_CORES = 64
 def compiled(verilog: str, top: str) -> Path:
     """The program that simulates `verilog`, from the user's cache if it is there."""
     tools, harness = toolchain.verilator(), files("sim").joinpath("harness.cpp").read_text()
+    # The harness drives these ports where the core has them.
+    for macro, port in ("REGISTERS", "s_axi_awvalid"), ("VIDEO_CLOCK", "video_aclk"):
+        harness = f"#define {macro}\n" * (f"  input {port};" in verilog) + harness
     sources = {"public.vlt": PUBLIC.format(top=top), "core.v": verilog, "harness.cpp": harness}
     key = hashlib.sha256(repr((sources, OPTIONS, tools.version)).encode()).hexdigest()[:32]
     cache = toolchain.cache_folder() / "cores"
@@ -82,6 +85,7 @@ class VerilatorEngine:
         with TemporaryDirectory() as work:
             folder = Path(work)
             job.inputs[0].tofile(folder / "input")
+            job.traffic.due(job.inputs[0]).tofile(folder / "due")
             (folder / "settings").write_text(self._settings(job, out_bytes))
             with subprocess.Popen(
                 [self._program], cwd=folder, stdout=subprocess.PIPE, text=True
@@ -132,7 +136,7 @@ class VerilatorEngine:
             out_bytes,
             job.expected_beats,
         ]
-        words += [traffic.seed, traffic.input_stall, traffic.output_stall, traffic.pace, PATIENCE]
+        words += [traffic.seed, traffic.input_stall, traffic.output_stall, PATIENCE]
         words += [int(job.capture), job.watch.start, job.watch.stop, job.stop, len(self._probes)]
         for name, probes in self._probes.items():
             words += [

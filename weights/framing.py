@@ -72,6 +72,8 @@ def _lengths(
         arriving = [lengths[name] for name in node.inputs] or [length]
         axis = getattr(node, along, Axis())
         lengths[node.name] = axis.output_length(arriving[0])
+        if isinstance(node, Pad | Crop):
+            lengths[node.name] = node.size[AXES.index(along)]
         if check and len(set(arriving)) > 1:
             raise ValueError(f"the inputs of {node.name} differ in size")
         mirrored = max(axis.before, axis.after) if getattr(node, "edge", "") == "reflect" else 0

@@ -1,6 +1,8 @@
 """The integer model: what the hardware must compute, bit for bit."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,11 @@ from weights.framing import framed
 from weights.geometry import Size
 from weights.images import Frame
 from weights.network import (
+    FULL_STRENGTH,
+    LIGHT_SHIFT,
+    STRENGTH_BITS,
     Add,
+    Blend,
     Concat,
     Conv,
     Crop,
@@ -23,6 +29,7 @@ from weights.network import (
     Network,
     Node,
     Pad,
+    Previous,
     Requantised,
     Table,
     flow,
@@ -30,25 +37,52 @@ from weights.network import (
 from weights.planes import Planes, convolve, max_pool, to_frame, to_planes
 
 
-def run(network: Network, frames: Iterable[NDArray[np.integer]]) -> Iterator[Frame]:
-    """The output for each RGB frame, `[row, column, channel]`, of any size."""
-    for frame in frames:
+@dataclass
+class State:
+    """What a frame's result depends on, beside the frame."""
+
+    strength: int = FULL_STRENGTH
+    earlier: dict[str, Planes] = field(default_factory=dict)  # by `Previous` node
+
+
+def run(
+    network: Network, frames: Iterable[NDArray[np.integer]], strengths: Iterable[int] | None = None
+) -> Iterator[Frame]:
+    """The output for each RGB frame, `[row, column, channel]`, of any size.
+
+    The frames are one video. Each has its strength, if the network has been wrapped to take one.
+    """
+    state = State()
+    for frame, state.strength in zip(frames, strengths or repeat(FULL_STRENGTH), strict=False):
         sized = framed(network, Size(frame.shape[1], frame.shape[0]))
         (output,) = sized.outputs
-        result = next(planes for name, planes in evaluate(sized, frame) if name == output)
+        result = next(x for name, x in evaluate(sized, frame, state) if name == output)
         yield to_frame(result, network.metadata.channel_order)
 
 
-def trace(network: Network, frame: NDArray[np.integer]) -> dict[str, Integers]:
+def trace(
+    network: Network, frame: NDArray[np.integer], state: State | None = None
+) -> dict[str, Integers]:
     """Every node's output, `[row, column, channel]` in the network's own channel order.
 
     `frame` is RGB, and `network` is already `framed` for its size.
     """
-    return {name: to_frame(planes).astype(np.int64) for name, planes in evaluate(network, frame)}
+    return {name: to_frame(x).astype(np.int64) for name, x in evaluate(network, frame, state)}
 
 
-def evaluate(network: Network, frame: NDArray[np.integer]) -> Iterator[tuple[str, Planes]]:
+def traces(
+    network: Network, frames: Iterable[NDArray[np.integer]]
+) -> Iterator[dict[str, Integers]]:
+    """`trace` for each frame of a video."""
+    state = State()
+    return (trace(network, frame, state) for frame in frames)
+
+
+def evaluate(
+    network: Network, frame: NDArray[np.integer], state: State | None = None
+) -> Iterator[tuple[str, Planes]]:
     """Each node's name and planes, stored as narrowly as their range allows."""
+    state = state or State()
     (tensor,) = (network.by_name[name].tensor for name in network.inputs)
     if frame.shape[2:] != (tensor.channels,):
         raise UserError(f"the model takes frames of {tensor.channels} channels, not {frame.shape}")
@@ -56,13 +90,13 @@ def evaluate(network: Network, frame: NDArray[np.integer]) -> Iterator[tuple[str
         raise UserError(f"the model takes frames of integers in {tensor.low}..{tensor.high}")
 
     def step(node: Node, planes: list[Planes]) -> Planes:
-        result = _compute(network, node, planes)
+        result = _compute(network, node, planes, state)
         return np.ascontiguousarray(result, _storage(node.tensor.low, node.tensor.high))
 
     return flow(network.nodes, to_planes(frame, network.metadata.channel_order), step)
 
 
-def _compute(network: Network, node: Node, planes: list[Planes]) -> Planes:
+def _compute(network: Network, node: Node, planes: list[Planes], state: State) -> Planes:
     x = planes[0]
     match node:
         case Input():
@@ -83,6 +117,11 @@ def _compute(network: Network, node: Node, planes: list[Planes]) -> Planes:
         case Table():
             entries = node.entries.astype(_storage(node.tensor.low, node.tensor.high))
             return np.stack([entries.take(p.astype(np.int64) - node.first, mode="clip") for p in x])
+        case Previous():
+            result, state.earlier[node.name] = state.earlier.get(node.name, 0 * x), x
+            return result
+        case Blend():
+            return _blend(node, planes, state.strength)
         case Pad():
             below, beside = node.size.height - x.shape[1], node.size.width - x.shape[2]
             return np.pad(x, [(0, 0), (0, below), (0, beside)], "edge")
@@ -124,6 +163,19 @@ def _add(network: Network, node: Add, planes: list[Planes]) -> Planes:
         for x, sign in zip(planes, node.signs, strict=True):
             (np.add if sign > 0 else np.subtract)(total, x[channel], out=total)
         result[channel] = (total >> shift).clip(node.tensor.low, node.tensor.high)
+    return result
+
+
+def _blend(node: Blend, planes: list[Planes], strength: int) -> Planes:
+    result, white = np.empty_like(planes[0]), node.tensor.high
+    for channel, (pixels, other) in enumerate(zip(*planes, strict=True)):
+        x = pixels.astype(np.int32)
+        flare = other.astype(np.int32) if node.takes_estimate else x - other
+        if node.keeps_lights:
+            flare = np.minimum(flare, white - x << LIGHT_SHIFT)
+        if strength != FULL_STRENGTH:
+            flare = flare * strength + FULL_STRENGTH // 2 >> STRENGTH_BITS
+        result[channel] = (x - flare).clip(0, white)
     return result
 
 

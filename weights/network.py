@@ -21,6 +21,10 @@ MAX_TOTAL_BITS = 53  # the integer model sums exactly in float64
 MAX_SHIFT = 40
 MAX_INPUTS = 64
 
+STRENGTH_BITS = 8
+FULL_STRENGTH = 1 << STRENGTH_BITS
+LIGHT_SHIFT = 2
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tensor:
@@ -290,6 +294,26 @@ class Crop(Node):
         return self.size
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Previous(Node):
+    """Its input on the frame before, and zero on the first."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blend(Node):
+    """`x - round(flare * strength / FULL_STRENGTH)`, clipped, with a strength for each frame.
+
+    The second input is `x - flare`, or with `takes_estimate` the flare itself. `keeps_lights` caps
+    the flare at `white - x << LIGHT_SHIFT`, so that a lamp too small for the estimate stays white.
+    """
+
+    INPUTS = range(2, 3)
+
+    takes_estimate: bool = False
+    keeps_lights: bool = False
+
+
+# Those that a file may hold. The others come from `weights.wrapping`.
 KINDS = {
     kind.__name__: kind
     for kind in (Input, Conv, Add, Multiply, Leak, Concat, MaxPool, Table, Pad, Crop)

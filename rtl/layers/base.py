@@ -28,6 +28,7 @@ class Timeline(NamedTuple):
     started: Times
     finished: Times
     stored: int = 0  # the most input pixels that must be kept meanwhile
+    accepted: Times | None = None  # of each input pixel, if the layer keeps some waiting
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Stage(ABC, Generic[AnyNode]):
     @abstractmethod
     def timeline(self, accepted: Times, interval: float) -> Timeline:
         """Its output's times from its input's. It may take all of `interval` over a frame."""
+
+    def needed_by(self, due: Times) -> Times:
+        """When each input pixel must have arrived, for each output pixel to be out when `due`."""
+        raise NotImplementedError(f"a {type(self).__name__} is never run late")
 
     @abstractmethod
     def layer(self) -> "Layer[Any]": ...
@@ -150,6 +155,9 @@ class Beatwise(Stage[AnyNode]):
         last = np.ravel(self.completing(accepted.reshape(-1, self.size.height, self.size.width)))
         return Timeline(last - self.output.groups, last + self.latency)
 
+    def needed_by(self, due: Times) -> Times:
+        return due - self.latency
+
 
 AnyStage = TypeVar("AnyStage", bound=Stage[Any], covariant=True)
 
@@ -161,13 +169,15 @@ class Layer(wiring.Component, Generic[AnyStage]):
     `busy` is high while it works, and `stalled` while it waits for its consumer.
     """
 
-    def __init__(self, stage: AnyStage):
+    def __init__(self, stage: AnyStage, **more_ports: wiring.Member):
         self.stage = stage
         self._outlet = Outlet(stage.target, stage.output.layout, depth=stage.outlet_depth)
         names = ["i"] if len(stage.inputs) == 1 else [f"i{n}" for n in range(len(stage.inputs))]
         members = {name: In(beat.signature) for name, beat in zip(names, stage.inputs, strict=True)}
         super().__init__(
-            members | {"o": Out(stage.output.signature), "busy": Out(1), "stalled": Out(1)}
+            members
+            | more_ports
+            | {"o": Out(stage.output.signature), "busy": Out(1), "stalled": Out(1)}
         )
         self.inputs: list[stream.Interface] = [getattr(self, name) for name in names]
 

@@ -62,7 +62,8 @@ class PadStage(Beatwise[network.Pad]):
         ]
         ready = np.pad(accepted.reshape(-1, self.size.height, self.size.width), added, mode="edge")
         done = served(ready.ravel(), max(interval, self.cycles) / self.output_size.pixels)
-        return Timeline(done - 1, done + self.latency)
+        own = done.reshape(ready.shape)[:, : self.size.height, : self.size.width]
+        return Timeline(done - 1, done + self.latency, accepted=own.ravel())
 
     @property
     def inner_cost(self) -> Resources:
@@ -117,6 +118,13 @@ class CropStage(Beatwise[network.Crop]):
 
     def completing(self, frames: Times) -> Times:
         return frames[:, : self.output_size.height, : self.output_size.width]
+
+    def needed_by(self, due: Times) -> Times:
+        (width, height), kept = self.size, self.output_size
+        frames = due.reshape(-1, kept.height, kept.width) - self.latency
+        # What is dropped must be out of the way when the next pixel that is kept is needed.
+        dropped = (0, 0), (0, height - kept.height), (0, width - kept.width)
+        return np.pad(frames, dropped, constant_values=due[-1]).ravel()
 
     @property
     def inner_cost(self) -> Resources:

@@ -86,28 +86,30 @@ class LutMultipliers:
     def products(
         self, column: Column, operands: Sequence[Term], weights: Sequence[Term]
     ) -> list[list[Term]]:
-        partials = []
-        for x, weight in zip(operands, weights, strict=True):
-            once, thrice, negated = self._multiples_of(x)
-            bits = weight.value
-            for shift in range(0, len(bits), 2):
-                odd, upper = bits[shift], bits[min(shift + 1, len(bits) - 1)]
-                if shift + 2 < len(bits):
-                    above, low, high = Mux(odd, thrice, once.shift_left(1)), 3 * x.low, 3 * x.high
-                else:  # the sign bit counts negatively
-                    above = Mux(odd, negated, negated.shift_left(1))
-                    low, high = min(x.low, -2 * x.high), max(x.high, -2 * x.low)
-                chosen = Mux(upper, above, Mux(odd, once, 0))[: shape_of(low, high).width]
-                partial = Term(chosen.as_signed() if low < 0 else chosen, low, high, 1, shift)
-                partials.append(self._adders.aged(partial, 1 + self._extra))
-        return [partials]
+        pairs = zip(operands, weights, strict=True)
+        return [[partial for x, weight in pairs for partial in self.partials(x, weight)]]
+
+    def partials(self, x: Term, weight: Term) -> Iterator[Term]:
+        """The terms of one product. `weight` is signed, and a cycle older than `x`."""
+        once, thrice, negated = self._multiples_of(x)
+        bits = weight.value
+        for shift in range(0, len(bits), 2):
+            odd, upper = bits[shift], bits[min(shift + 1, len(bits) - 1)]
+            if shift + 2 < len(bits):
+                above, low, high = Mux(odd, thrice, once.shift_left(1)), 3 * x.low, 3 * x.high
+            else:  # the sign bit counts negatively
+                above = Mux(odd, negated, negated.shift_left(1))
+                low, high = min(x.low, -2 * x.high), max(x.high, -2 * x.low)
+            chosen = Mux(upper, above, Mux(odd, once, 0))[: shape_of(low, high).width]
+            partial = Term(chosen.as_signed() if low < 0 else chosen, low, high, weight.age, shift)
+            yield self._adders.aged(partial, weight.age + self._extra)
 
     def _multiples_of(self, x: Term) -> tuple[Value, Value, Value]:
         """`x`, `3x` and `-x`, made once for all the multipliers that use them."""
         if x not in self._multiples:
             adders = self._adders
             self._multiples[x] = (
-                adders.aged(x, 1).value,
+                adders.aged(x, x.age + 1).value,
                 adders.add(x, x.scaled(1)).value,
                 adders.sum([x.scaled(0, -1)]).value,
             )

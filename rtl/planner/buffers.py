@@ -7,18 +7,20 @@ timing can lead it into a deadlock: stalls only ever delay it.
 """
 
 from dataclasses import replace
+from functools import reduce
 from math import ceil
+
+import numpy as np
 
 from rtl.layers.base import Depths
 from rtl.layers.convolution.stage import ConvolutionStage
 from rtl.layers.timeline import Times, latest_start, most_waiting
 from rtl.parts.fifo import Outlet
 from rtl.planner.plan import OUTPUT, Plan
-from rtl.planner.timetable import Timetable, pace, timetable
+from rtl.planner.timetable import Timetable, pace, route_latency, timetable
 from weights.framing import period, steps
 from weights.geometry import Size
-from weights.names import CROP
-from weights.network import Add, Crop, Pad
+from weights.network import Crop, Pad, Previous
 
 # The cycles that a freed place in a queue takes to be offered again.
 TURNAROUND = 3
@@ -27,7 +29,7 @@ UNEVEN_ROWS = 16  # of a shortened frame, for each that a layer gains or loses
 
 def shortened(plan: Plan) -> Plan:
     """The same design for a frame with fewer rows. Rows repeat, so its buffers fill as far."""
-    height, stride = plan.padded_size.height, period(plan.network).height
+    height, stride = plan.padded_rows, period(plan.network).height
     step = steps(plan.network, "rows")
     windows = [
         (stage.node.rows, step[stage.node.inputs[0]])
@@ -39,9 +41,8 @@ def shortened(plan: Plan) -> Plan:
     tallest = max((rows.span * scale for rows, scale in windows), default=0)
     # Layers that gain or lose rows keep their shares of the time only if those rows stay few.
     heights = {name: size.height * step[name] for name, size in plan.sizes.items()}
-    framing = plan.network.inputs[0], CROP
     uneven = UNEVEN_ROWS * max(
-        abs(n - height) * (name not in framing) for name, n in heights.items()
+        min(abs(n - height), abs(n - plan.size.height)) for n in heights.values()
     )
     spare = min(
         height - max(look_ahead + stride, tallest, uneven) - stride, min(heights.values()) - stride
@@ -60,11 +61,18 @@ def shortened(plan: Plan) -> Plan:
     resized = {stage.name: stage.node for stage in stages}
     nodes = tuple(resized.get(node.name, node) for node in plan.network.nodes)
     network = replace(plan.network, nodes=nodes)
-    return replace(plan, network=network, size=sizes[network.inputs[0]], stages=tuple(stages))
+    raster = plan.shell.raster_lines
+    return replace(
+        plan,
+        network=network,
+        size=sizes[network.inputs[0]],
+        stages=tuple(stages),
+        shell=replace(plan.shell, raster_lines=raster and raster - cut),
+    )
 
 
 def steady_timetable(plan: Plan) -> Timetable:
-    """A timetable with enough frames to fill the design, and recomputed skips as late as can be."""
+    """A timetable with enough frames to fill the design, and its late nodes as late as can be."""
     frames = 3
     table = timetable(plan, frames=frames, interval=plan.cycles, held={})
     in_flight = ceil(table.accepted[OUTPUT][0] / plan.cycles)
@@ -72,31 +80,37 @@ def steady_timetable(plan: Plan) -> Timetable:
         frames += in_flight
         table = timetable(plan, frames=frames, interval=plan.cycles, held={})
 
-    held = {
-        stage.name: latest_start(
-            stage.needed_by(joining(plan, table, stage.name)), pace(plan.routes[stage.name])
-        )
-        for stage in plan.stages
-        if stage.name in plan.recomputed and isinstance(stage, ConvolutionStage)
-    }
-    if not held:
+    if not (held := deadlines(plan, table)):
         return table
     del table  # hundreds of megabytes at 4K
     return timetable(plan, frames=frames, interval=plan.cycles, held=held)
 
 
-def joining(plan: Plan, table: Timetable, skip: str) -> Times:
-    """When a skip's pixels must be finished, not to hold up the layer where it rejoins."""
-    reader = next(name for name, into in plan.routes.items() if skip in [r.source for r in into])
-    early = 2 * Outlet.latency(plan.target)
-    if len(plan.routes[reader]) == 1 and isinstance(plan.network.by_name.get(reader), Add):
-        due = joining(plan, table, reader)  # it is only rescaled here
-        return latest_start(due, pace(plan.routes[reader])) - early
-    return table.accepted[reader] - early
+def deadlines(plan: Plan, table: Timetable) -> dict[str, Times]:
+    """When each late node must accept its pixels, not to hold up the join that it leads to."""
+    early, latest = 2 * Outlet.latency(plan.target), dict[str, Times]()
+    for stage in reversed([stage for stage in plan.stages if stage.name in plan.late]):
+        due = reduce(
+            np.minimum,
+            (
+                latest.get(reader, table.accepted[reader]) - route_latency(route)
+                for reader, into in plan.routes.items()
+                for route in into
+                if route.source == stage.name
+            ),
+        )
+        wanted = stage.needed_by(due - early)
+        latest[stage.name] = latest_start(wanted, pace(plan.routes[stage.name]))
+        latest[stage.name] -= route_latency(plan.routes[stage.name][0])
+    return latest
 
 
-def with_buffers(plan: Plan) -> Plan:
-    table = steady_timetable(shortened(plan))
+def with_buffers(plan: Plan, *, roughly: bool = False) -> Plan:
+    # Padding that outlasts a camera's blanking leaves the network behind, and it catches up over
+    # the whole of the next frame. Only a delay of a frame can simply allow for that.
+    behind = plan.padded_rows - plan.lines
+    is_exact = not behind or plan.shell.wrapping.previous
+    table = steady_timetable(short := shortened(plan) if is_exact or roughly else plan)
     routes, drained = {}, dict(table.offered)
     for consumer, into in plan.routes.items():
         sized = []
@@ -111,11 +125,18 @@ def with_buffers(plan: Plan) -> Plan:
         routes[consumer] = tuple(sized)
 
     stages = []
+    delayed = [stage.node.inputs[0] for stage in plan.stages if isinstance(stage.node, Previous)]
     for stage in plan.stages:
-        started, _, stored = table.timelines[stage.name]
+        started, _, stored, _ = table.timelines[stage.name]
         outlet = most_waiting(started, drained[stage.name] + TURNAROUND)
+        if stage.name in delayed:  # it holds a frame, and so also the rows that were left out
+            own = plan.sizes[stage.name]
+            outlet += own.pixels - short.sizes[stage.name].pixels
+            outlet += own.pixels * behind // plan.size.height
         stages.append(replace(stage, depths=Depths(stored, outlet, exact=True)))
-    return replace(plan, stages=tuple(stages), routes=routes)
+    first_frame = table.accepted[OUTPUT][short.output_size.pixels - 1]
+    inside = ceil(first_frame / short.cycles)
+    return replace(plan, stages=tuple(stages), routes=routes, frames_inside=inside)
 
 
 def first_pixel_latency(plan: Plan) -> int:

@@ -9,9 +9,12 @@ from rtl.layers import STAGES
 from rtl.layers.base import Depths, Stage
 from rtl.link import Route, hops
 from rtl.parts.beat import Beat
+from rtl.planner.later import late_nodes
+from rtl.planner.pacing import Shell, hurried, time_shares
 from rtl.planner.plan import OUTPUT, Plan
 from rtl.target import Target
 from weights.geometry import Size
+from weights.names import CROP
 from weights.network import Input, Network
 
 
@@ -23,13 +26,18 @@ def fold(
     cycles: int,
     pixels_per_clock: int,
     recomputed: Mapping[str, str],
+    shell: Shell,
+    haste: float,
     like: Plan | None,
 ) -> Plan | None:
     """Give each node in turn the cheapest stage within `cycles`, counting the routes that feed it.
 
     Counted in pixels, buffers hardly depend on folding, so their depths are borrowed from `like`.
     """
-    sizes = network.sizes(size)
+    sizes, shares = network.sizes(size), time_shares(network, size, shell)
+    on_time = {name: shares[name] for name in late_nodes(network, recomputed)}
+    shares = hurried(network, shares, haste) | on_time | {OUTPUT: shares[network.outputs[0]]}
+    allowed = {name: max(int(cycles * share + 1e-6), 1) for name, share in shares.items()}
     if sizes[network.outputs[0]].width % pixels_per_clock:
         return None
 
@@ -38,19 +46,25 @@ def fold(
         return Beat.of(tensor, pixels_per_clock * tensor.channels)
 
     def routes_to(
-        consumer: str, sources: tuple[str, ...], beats: tuple[Beat, ...]
+        consumer: str, sources: tuple[str, ...], beats: tuple[Beat, ...], pace: float = 0
     ) -> tuple[Route, ...]:
         return tuple(
             Route(
                 source=source,
-                beats=hops(offered[source], beat, pixels=sizes[source].pixels, cycles=cycles),
+                beats=hops(
+                    offered[source],
+                    beat,
+                    pixels=sizes[source].pixels,
+                    cycles=allowed[source],
+                ),
                 backlog=like.routes[consumer][index].backlog if like else 0,
+                bursts=pace > beat.groups,
             )
             for index, (source, beat) in enumerate(zip(sources, beats, strict=True))
         )
 
     def price(stage: Stage[Any]) -> float:
-        feeding = routes_to(stage.name, stage.node.inputs, stage.inputs)
+        feeding = routes_to(stage.name, stage.node.inputs, stage.inputs, stage.pace)
         return target.price(sum((route.cost(target) for route in feeding), stage.cost))
 
     offered = {name: port(name) for name in network.inputs}
@@ -59,7 +73,7 @@ def fold(
         if isinstance(node, Input):
             continue
         options = STAGES[type(node)].options(
-            cycles,
+            allowed[node.inputs[0] if node.name == CROP else node.name],
             node=node,
             sources=tuple(network.by_name[name].tensor for name in node.inputs),
             size=sizes[node.inputs[0]],
@@ -70,7 +84,7 @@ def fold(
             return None
         stages.append(stage)
         routes[node.name], offered[node.name] = (
-            routes_to(node.name, node.inputs, stage.inputs),
+            routes_to(node.name, node.inputs, stage.inputs, stage.pace),
             stage.output,
         )
     routes[OUTPUT] = routes_to(OUTPUT, network.outputs, (port(network.outputs[0]),))
@@ -83,6 +97,8 @@ def fold(
         stages=tuple(stages),
         routes=routes,
         recomputed=recomputed,
+        shell=shell,
+        haste=haste,
     )
     return plan if plan.cycles <= cycles else None
 

@@ -8,10 +8,11 @@ from math import inf, sqrt
 from boards.device import Family, Resources
 from rtl.planner.buffers import with_buffers
 from rtl.planner.fold import fold, rationed
+from rtl.planner.later import recomputable, recomputed, with_shared_skips
+from rtl.planner.pacing import Shell
 from rtl.planner.plan import Plan
-from rtl.planner.recompute import recomputable, recomputed
 from rtl.target import LUTS_A_LUT6, Prices, Target
-from weights.framing import framed
+from weights.framing import framed, period
 from weights.geometry import Size
 from weights.network import Network
 
@@ -36,8 +37,9 @@ class Planner:
     budget: Resources
     pixels_per_clock: int = 1
     extra_registers: int = 0
-    # The latest timed plan, for each set of recomputed skips.
-    _timed: dict[frozenset[str], Plan] = field(default_factory=dict, init=False)
+    shell: Shell = field(default_factory=Shell)
+    # The latest timed plan, for each set of recomputed skips and each haste.
+    _timed: dict[tuple[frozenset[str], float], Plan] = field(default_factory=dict, init=False)
 
     def smallest(self, cycles: int) -> Plan | None:
         """The cheapest design that takes at most `cycles` a frame.
@@ -48,7 +50,7 @@ class Planner:
         for _ in range(3):
             if (draft := self._draft(cycles)) is None:
                 break
-            plan = self._time(draft)
+            plan = self._time(draft, roughly=bool(self.shortfall(draft)))
             if self.shortfall(draft) or not self.shortfall(plan):
                 break
         return plan
@@ -126,26 +128,43 @@ class Planner:
     def _if_fitting(self, plan: Plan | None) -> Plan | None:
         return plan if plan and not self.shortfall(plan) else None
 
-    def _time(self, draft: Plan) -> Plan:
-        self._timed[frozenset(draft.recomputed)] = plan = with_buffers(draft)
+    def _time(self, draft: Plan, *, roughly: bool = False) -> Plan:
+        plan = with_buffers(draft, roughly=roughly)
+        self._timed[frozenset(draft.recomputed), draft.haste] = plan
         return plan
 
     def _draft(self, cycles: int) -> Plan | None:
-        """Store every skip, then try recomputing each one whose memory is short or dear."""
-        if (plan := self._haggle(self._framed, {}, cycles)) is None:
+        """Store every skip. Then, where memory is short or dear, try recomputing each one,
+        and then hurrying the coarse layers."""
+        network, again, haste = self._framed, dict[str, str](), inf
+        if (plan := self._haggle(network, again, cycles, haste)) is None:
             return None
-        for skip, reader in recomputable(self._framed):
+        for skip, reader in recomputable(network):
             memory, logic = (
                 self._target.price(plan.cost_of(plan.by_name[n])) for n in (reader, skip)
             )
-            if memory > (0.5 if self.shortfall(plan).keys() & {"bram18", "uram"} else 1.5) * logic:
-                network, again = recomputed(plan.network, skip, reader)
-                rival = self._haggle(network, {**plan.recomputed, again: skip}, cycles)
-                plan = min(plan, rival or plan, key=self._demerit)
+            if memory > (0.5 if self._lacks_memory(plan) else 1.5) * logic:
+                other, copy = recomputed(network, skip, reader)
+                rival = self._haggle(other, again | {copy: skip}, cycles, haste)
+                if rival and self._demerit(rival) < self._demerit(plan):
+                    plan, network, again = rival, other, again | {copy: skip}
+
+        haste = period(network).height / 4
+        while self._lacks_memory(plan) and haste >= 1:
+            rival = self._haggle(network, again, cycles, haste)
+            if not rival or self._demerit(rival) >= self._demerit(plan):
+                break
+            plan, haste = rival, haste / 2
         return plan
 
-    def _haggle(self, network: Network, again: Mapping[str, str], cycles: int) -> Plan | None:
+    def _lacks_memory(self, plan: Plan) -> bool:
+        return bool(self.shortfall(plan).keys() & {"bram18", "uram"})
+
+    def _haggle(
+        self, network: Network, again: Mapping[str, str], cycles: int, haste: float
+    ) -> Plan | None:
         """Fold for the lowest price, raising the price of what runs out until the design fits."""
+        network, again = with_shared_skips(network, again)
         folded = partial(
             fold,
             network,
@@ -153,12 +172,14 @@ class Planner:
             cycles=cycles,
             pixels_per_clock=self.pixels_per_clock,
             recomputed=again,
+            shell=self.shell,
+            haste=haste,
         )
         target = self._target
-        if (like := self._timed.get(frozenset(again))) is None:
+        if (like := self._timed.get((frozenset(again), haste))) is None:
             if (first := folded(target=target, like=None)) is None:
                 return None
-            like = self._time(first)
+            like = self._time(first, roughly=True)
 
         tried: list[Plan] = []
         excess: dict[str, float] = {}

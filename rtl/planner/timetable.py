@@ -10,7 +10,10 @@ from rtl.layers.base import Timeline
 from rtl.layers.timeline import Times, served
 from rtl.link import Route
 from rtl.parts.fifo import Outlet
+from rtl.planner.pacing import hurried
 from rtl.planner.plan import OUTPUT, Plan
+
+BURST_LATENCY = 2
 
 
 @dataclass
@@ -23,9 +26,11 @@ class Timetable:
 def timetable(plan: Plan, *, frames: int, interval: float, held: Mapping[str, Times]) -> Timetable:
     """When pixels move, if a frame comes every `interval` and `held` stages accept none early."""
     table, queueing = Timetable(), Outlet.latency(plan.target)
+    shares = hurried(plan.network, plan.shares, plan.haste)
     (source,) = plan.network.inputs
-    cycles_a_pixel = max(interval / plan.padded_size.pixels, 1 / plan.port.pixels)
-    table.offered[source] = np.arange(frames * plan.size.pixels, dtype=np.float64) * cycles_a_pixel
+    cycles_a_pixel = max(interval / plan.lines / plan.size.width, 1 / plan.port.pixels)
+    in_frame = np.arange(plan.size.pixels, dtype=np.float64) * cycles_a_pixel
+    table.offered[source] = np.ravel(np.arange(frames)[:, None] * interval + in_frame)
 
     def accept(consumer: str, own_pace: float = 0) -> Times:
         routes = plan.routes[consumer]
@@ -40,9 +45,11 @@ def timetable(plan: Plan, *, frames: int, interval: float, held: Mapping[str, Ti
         return table.accepted[consumer]
 
     for stage in plan.stages:
-        allowed = 0 if stage.name in plan.recomputed else interval
+        allowed = 0 if stage.name in plan.late else interval * shares[stage.name]
         timeline = stage.timeline(accept(stage.name, stage.pace), allowed)
         table.timelines[stage.name] = timeline
+        if timeline.accepted is not None:
+            table.accepted[stage.name] = timeline.accepted
         table.offered[stage.name] = timeline.finished + queueing
     accept(OUTPUT)
     return table
@@ -60,4 +67,5 @@ def pace(routes: tuple[Route, ...]) -> float:
 
 def route_latency(route: Route) -> int:
     together = max(beat.pixels for beat in route.beats)
-    return sum(1 + beat.beats(together) for beat in route.beats[1:])
+    queueing = BURST_LATENCY if route.burst_depth else 0
+    return queueing + sum(1 + beat.beats(together) for beat in route.beats[1:])

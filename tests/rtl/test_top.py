@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
-from rtl.planner.recompute import recomputable
+from rtl.planner.later import recomputable
 from rtl.top import AxiFlareNet, FlareNet
 from sim.beats import pack_video
 from sim.check import run_checked

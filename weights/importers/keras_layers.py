@@ -29,6 +29,7 @@ from weights.importers.builder import (
 from weights.importers.functions import FUNCTIONS
 from weights.importers.lowering import Operation, Program
 from weights.importers.moves import picture
+from weights.resampling import HALF, half_pixel
 from weights.trees import leaves
 
 # Settings that do not change what a trained layer computes.
@@ -199,8 +200,8 @@ def _pool(
 
 def _scaled(b: Builder, x: Picture, scales: list[Fraction], interpolation: str) -> Picture:
     one_of("interpolation", interpolation, "nearest", "bilinear")
-    nearest = (lambda at: floor(at + windows.HALF)) if interpolation == "nearest" else None
-    return windows.resize(b, x, scales, windows.half_pixel, nearest)
+    nearest = (lambda at: floor(at + HALF)) if interpolation == "nearest" else None
+    return windows.resize(b, x, scales, half_pixel, nearest)
 
 
 def _upsampling(

@@ -26,19 +26,19 @@ from weights.importers.builder import (
 )
 from weights.importers.lowering import Operation, Program
 from weights.importers.moves import picture
-from weights.importers.windows import HALF
 from weights.keras_file import snake_case
+from weights.resampling import HALF, Placement, Rounding, half_pixel
 from weights.trees import Output
 
 FLOAT_TYPES = 1, 10, 11, 16  # float32, float16, float64 and bfloat16
 FITS = {"NOTSET": "floor", "VALID": "floor", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
-PLACEMENTS: dict[str, windows.Placement] = {
+PLACEMENTS: dict[str, Placement] = {
     "asymmetric": lambda output, scale: output / scale,
-    "half_pixel": windows.half_pixel,
-    "pytorch_half_pixel": windows.half_pixel,
+    "half_pixel": half_pixel,
+    "pytorch_half_pixel": half_pixel,
     "tf_half_pixel_for_nn": lambda output, scale: (output + HALF) / scale,
 }
-ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
+ROUNDINGS: dict[str, Rounding] = {
     "ceil": ceil,
     "floor": floor,
     "round_prefer_ceil": lambda at: floor(at + HALF),

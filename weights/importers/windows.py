@@ -1,27 +1,18 @@
 """Operations on a window of pixels: convolutions, pools, resizing and padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from math import floor, lcm
 from typing import Any
 
 import numpy as np
 
-from weights.geometry import Axis, Edge, meeting
+from weights.geometry import Axis, Edge
 from weights.graph import Floats, Function, MaxPool, Multiply
 from weights.importers.builder import Builder, Padding, Picture, require
 from weights.importers.moves import MAX_BLOCK
 from weights.network import reflects
-
-HALF = Fraction(1, 2)
-
-# From an output pixel's number and the scale to its place among the input's pixels.
-Placement = Callable[[int, Fraction], Fraction]
-
-
-def half_pixel(output: int, scale: Fraction) -> Fraction:
-    return (output + HALF) / scale - HALF
+from weights.resampling import Placement, Rounding, resampling
 
 
 def axes_of(
@@ -172,34 +163,25 @@ def resize(
     x: Picture,
     scales: Sequence[Fraction],
     place: Placement,
-    nearest: Callable[[Fraction], int] | None,
+    nearest: Rounding | None,
 ) -> Picture:
     """Bilinear, unless `nearest` says how to round a place to a pixel."""
     require(
         all(0 < scale.numerator <= 2 * MAX_BLOCK >= scale.denominator for scale in scales),
         f"its scales are not ratios of whole numbers up to {2 * MAX_BLOCK}",
     )
-    axes, kernels, denominator = [], [], 1
-    for scale in scales:
-        taps: dict[tuple[int, int], Fraction] = {}
-        for phase in range(scale.numerator):
-            at = place(phase, scale)
-            left, share = (nearest(at), Fraction()) if nearest else (floor(at), at % 1)
-            taps |= {(left + n, phase): part for n, part in enumerate([1 - share, share]) if part}
-        axis, elements = meeting(*np.transpose(list(taps)), stride=scale.denominator)
-        axes.append(axis.with_positions(1 - scale.denominator))
-        kernels.append(np.bincount(elements, list(map(float, taps.values()))))
-        denominator *= lcm(*(part.denominator for part in taps.values()))
-        b.needs_multiples |= min(scale.numerator, scale.denominator) > 1
+    down, across = (resampling(scale, place, nearest) for scale in scales)
+    b.needs_multiples |= any(min(scale.numerator, scale.denominator) > 1 for scale in scales)
+    axes = [down.axis, across.axis]
     if axes == [Axis(), Axis()]:
         return x
     return b.conv(
         x,
-        np.tile(np.outer(*kernels)[:, :, None, None], x.channels),
+        np.tile(np.outer(down.kernel, across.kernel)[:, :, None, None], x.channels),
         0,
         *axes,
         groups=x.channels,
         edge="replicate" if any(axis.is_padded for axis in axes) else "zero",
-        denominator=denominator,
+        denominator=down.denominator * across.denominator,
         useful=float(not nearest),
     )

@@ -165,7 +165,6 @@ class ConvolutionStage(Stage[Conv]):
         return Timeline(started, done + self.latency, capacity)
 
     def needed_by(self, due: Times) -> Times:
-        """When each input pixel must have arrived, for each output pixel to be out when `due`."""
         frames = len(due) // self.output_size.pixels
         newest, _, steps = self._positions(frames)
         start = latest_start(due[:: self._pixels_a_position] - self.latency, steps)

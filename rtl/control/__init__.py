@@ -1,0 +1,1 @@
+"""The control registers: their one definition, their hardware and their documents."""
