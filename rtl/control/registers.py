@@ -59,7 +59,7 @@ class Registers(wiring.Component):
         self._serve_writes(m, held, events)
         self._serve_reads(m, held)
 
-        # A beat has at most one fault of its line and one of its frame, and they count as one.
+        # No two faults come in the same cycle.
         with m.If(Cat(events[fault.name] for fault in FAULTS).any()):
             m.d.sync += held["errors"].errors.eq(held["errors"].errors + 1)
         with m.If(events.frame_done):

@@ -12,9 +12,11 @@ from rtl.target import Target
 ADDRESS_BITS = 4  # deep enough for a beat a cycle, however the clocks compare
 
 
-def synchronised(m: Module, domain: str, value: Value, name: str, stages: int = 2) -> Value:
+def synchronised(
+    m: Module, domain: str, value: Value, name: str, stages: int = 2, init: int = 0
+) -> Value:
     for stage in range(stages):
-        later = Signal(len(value), name=f"{name}_sync{stage}", reset_less=True)
+        later = Signal(len(value), name=f"{name}_sync{stage}", init=init, reset_less=True)
         later.attrs["ASYNC_REG"] = "TRUE"
         m.d[domain] += later.eq(value)
         value = later
@@ -48,6 +50,8 @@ class Crossing(wiring.Component):
     side to clear its pointers, clears its own when that has been done, and only then lets go::
 
         pending ▶ asked ══▶ clearing ══▶ answered        ══▶ crosses the clocks
+
+    The video ports stop within 16 cycles of the slower clock, and lose what they take until then.
     """
 
     def __init__(self, target: Target, inward: ShapeLike, outward: ShapeLike):
@@ -63,9 +67,10 @@ class Crossing(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        pending, asked = Signal(init=1), Signal(reset_less=True)
+        # At power-up the request has already crossed, so that no beat is taken and then lost.
+        pending, asked = Signal(init=1), Signal(init=1, reset_less=True)
         # A stage longer than the pointers take, so that they have settled when it falls.
-        clearing = synchronised(m, "video", asked, "clearing", stages=3)
+        clearing = synchronised(m, "video", asked, "clearing", stages=3, init=1)
         answered = synchronised(m, "sync", clearing, "answered", stages=3)
         with m.If(asked & answered):
             m.d.sync += [pending.eq(0), asked.eq(pending)]
