@@ -1,4 +1,4 @@
-"""Filter pictures with the simulated core, or run one of its layers and save a waveform."""
+"""Filter pictures or video with the simulated core, or run one layer and save a waveform."""
 
 import argparse
 import sys
@@ -11,12 +11,12 @@ from boards.catalogue import find_board
 from rtl.arguments import add_mode_arguments, mode_from_arguments
 from sim.check import HardwareError
 from sim.core import Core
+from sim.inputs import files_in
 from sim.pictures import EngineName, Simulation
 from sim.probe import probe_layer
 from sim.progress import Progress
 from sim.summary import layer_summary, run_summary
 from weights.errors import UserError, exit_on_user_error
-from weights.images import read_frame
 from weights.load import SAMPLE, add_model_arguments, float_source, network_from_arguments
 
 OWN_OPTIONS = {"images", "out", "engine", "build", "vcd"}
@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
         type=Path,
         default=[SAMPLE],
         metavar="IMAGE",
-        help="pictures, or .npy arrays of bytes (default: a sample with flare)",
+        help="pictures, videos, .npy arrays of bytes, or folders of them (default: a sample)",
     )
     parser.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
     parser.add_argument(
@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             simulation = _simulation(args, progress)
             if args.layer:
                 picture, source = (
-                    read_frame(args.images[0], simulation.channels),
+                    simulation.first_frame(files_in(args.images)[0]),
                     float_source(args.model),
                 )
                 probed = probe_layer(simulation, args.layer, picture, source)
@@ -94,7 +94,7 @@ def _simulation(args: argparse.Namespace, progress: Progress) -> Simulation:
                 "give --build only with --out, --engine and --vcd"
             )
         core = Core.from_build(args.build)
-        network, mode = core.network, replace(mode, size=core.size)
+        network, mode = core.network, replace(mode, size=core.size, wrapping=core.wrapping)
     else:
         network = network_from_arguments(args)
     return Simulation(

@@ -16,9 +16,9 @@ from boards.device import Board
 from rtl.mode import Mode
 from rtl.project import REPORT_FILE, build
 from sim.toolchain import cache_folder
-from weights.framing import framed
 from weights.geometry import Size
 from weights.network import Network
+from weights.wrapping import wrapped
 
 CACHED_BUILDS = 64
 MOST_MULTIPLIERS = 1500  # a faster design would only take longer to compile
@@ -29,7 +29,7 @@ def suited(network: Network, board: Board, mode: Mode, size: Size) -> tuple[Boar
     if mode.size or mode.fps:
         return board, replace(mode, size=size)
     width, height, fps = board.video_mode
-    sized = framed(network, size)
+    sized = wrapped(network, mode.wrapping.settled(network, size), size)
     pixels = max(each.pixels for each in sized.sizes(size).values())
     # A picture should not be refused for being wider than the board's buffers could be.
     roomy = replace(board, resources=board.resources * 16)

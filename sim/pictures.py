@@ -1,11 +1,12 @@
-"""Filters picture files with one of the engines."""
+"""Filters picture and video files with one of the engines."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,22 +17,29 @@ from rtl.report import report_of
 from sim.builds import cached_build, suited
 from sim.check import Result, run_checked
 from sim.core import Core
+from sim.inputs import check_names, files_in, is_video, results_of
 from sim.progress import Progress
 from sim.pysim import AmaranthEngine, core_design
 from sim.recording import Engine
 from sim.verilator import VerilatorEngine
+from sim.videos import Shot, frame_rate, read_video, video_writer
 from sim.waveform import save_waveform
 from weights import model
 from weights.errors import UserError
 from weights.geometry import Size
-from weights.images import ARRAY, MODES, Frame, read_frame, resize, write_image
+from weights.images import MODES, Frame, read_frame, resize, write_image
+from weights.levels import from_model, to_model
 from weights.network import Network
+from weights.wrapping import Wrapping, wrapped
 
 EngineName = Literal["verilator", "amaranth", "model"]
+
+Item = TypeVar("Item")
 
 MOST_PIXELS_BY_DEFAULT = 1920 * 1080  # in Verilator; larger pictures go to the integer model
 MOST_PIXELS_IN_AMARANTH = 128 * 128
 PIXELS_A_RUN = 4 * 1920 * 1080  # pictures of one size go back to back, up to this many pixels
+FRAMES_A_RUN = 64
 # A lone picture is played twice, to measure the interval, if a frame takes no longer than this.
 REPEATED_CYCLES = 300_000
 WAVEFORM_CYCLES = 200_000
@@ -39,7 +47,9 @@ WAVEFORM_CYCLES = 200_000
 
 class Run(NamedTuple):
     engine: EngineName
-    written: Sequence[Path]
+    wrapping: Wrapping
+    frames: Sequence[Frame]
+    written: Sequence[Path] = ()
     core: Core | None = None
     result: Result | None = None
 
@@ -58,31 +68,79 @@ class Simulation:
     def channels(self) -> int:
         return self.network.nodes[0].tensor.channels
 
-    def filter(self, pictures: Sequence[Path], folder: Path) -> Iterator[Run]:
-        """Write `folder/<stem>.png` and `folder/compare/<stem>.png` for each picture."""
-        _check_names(pictures, folder, self.vcd)
-        by_size = defaultdict(list)
-        for path in pictures:  # all are read now, so that a bad one stops the work before it starts
-            height, width, _ = read_frame(path, self.channels).shape
-            by_size[self.mode.size or Size(width, height)].append(path)
-        engines = {size: self._engine_for(size) for size in by_size}
+    def filter(self, inputs: Sequence[Path], folder: Path) -> Iterator[Run]:
+        """Filter pictures, videos and folders of them into `folder`: see `results_of`."""
+        sources = files_in(inputs)
+        check_names(sources, folder, self.vcd)
+        pictures, videos = defaultdict(list), {}
+        for (
+            path
+        ) in sources:  # all are opened now, so that a bad one stops the work before it starts
+            height, width, _ = self.first_frame(path).shape
+            size = self.mode.size or Size(width, height)
+            self._engine_for(size)
+            self.mode.wrapping.settled(self.network, size)
+            if is_video(path):
+                videos[path] = size
+            else:
+                pictures[size].append(path)
 
-        vcd = self.vcd
-        for size, paths in by_size.items():
-            together = max(1, PIXELS_A_RUN // size.pixels)
-            for batch in (paths[n : n + together] for n in range(0, len(paths), together)):
-                frames = [resize(read_frame(path, self.channels), size) for path in batch]
-                if engines[size] == "model":
-                    self.progress.announce("Running the integer model")
-                    core, result, filtered = None, None, list(model.run(self.network, frames))
-                else:
-                    core, result = self._run_hardware(engines[size], size, frames, vcd, folder)
-                    filtered, vcd = list(result.frames[: len(frames)]), None
-                for path, before, after in zip(batch, frames, filtered, strict=True):
-                    _save(_results(path, folder), before, after)
-                yield Run(
-                    engines[size], [_results(path, folder)[0] for path in batch], core, result
-                )
+        simulation = self
+        for size, paths in pictures.items():
+            for batch in _batches(paths, size):
+                yield simulation._filter_pictures(batch, size, folder)
+                simulation = replace(self, vcd=None)
+        for path, size in videos.items():
+            yield simulation._filter_video(path, size, folder)
+            simulation = replace(simulation, vcd=None)
+
+    def first_frame(self, path: Path) -> Frame:
+        if is_video(path):
+            return next(read_video(path, self.channels)).frame
+        return read_frame(path, self.channels)
+
+    def _filter_pictures(self, paths: list[Path], size: Size, folder: Path) -> Run:
+        frames = [resize(read_frame(path, self.channels), size) for path in paths]
+        # A still picture is its own previous frame.
+        copies = 2 if self.mode.wrapping.previous else 1
+        run = self._run([frame for frame in frames for _ in range(copies)], size, folder)
+        for path, before, after in zip(
+            paths, frames, run.frames[copies - 1 :: copies], strict=True
+        ):
+            _save(results_of(path, folder), before, after)
+        return run._replace(written=[results_of(path, folder)[0] for path in paths])
+
+    def _filter_video(self, path: Path, size: Size, folder: Path) -> Run:
+        (result,), simulation, count = results_of(path, folder), self, 0
+        lead: list[Frame] = []  # each run starts from a reset, so it replays the frame before it
+        with video_writer(result, frame_rate(path)) as write:
+            for shots in _batches(read_video(path, self.channels), size):
+                frames = [resize(shot.frame, size) for shot in shots]
+                run = simulation._run(lead + frames, size, folder)
+                for shot, after in zip(shots, run.frames[len(lead) :], strict=True):
+                    write(Shot(after, shot.seconds))
+                lead, count = frames[-1:] if run.wrapping.previous else [], count + len(shots)
+                simulation = replace(self, vcd=None, engine=run.engine)
+                self.progress.announce(f"{path.name}: {count} frames")
+        return run._replace(written=[result])
+
+    def _run(self, frames: list[Frame], size: Size, folder: Path) -> Run:
+        """Files have 8 bits of sRGB, whatever the ports carry."""
+        engine, wrapping = self._engine_for(size), self.mode.wrapping.settled(self.network, size)
+        if wrapping.converts:
+            levels = from_model(wrapping.white, wrapping.linear).astype(np.uint16)
+            frames = [levels[frame] for frame in frames]
+        if engine == "model":
+            self.progress.announce("Running the integer model")
+            core, result = None, None
+            filtered = list(model.run(wrapped(self.network, wrapping, size), frames))
+        else:
+            core, result = self._run_hardware(engine, size, frames, self.vcd, folder)
+            filtered = list(result.frames[: len(frames)])
+        if wrapping.converts:
+            codes = to_model(wrapping.white, wrapping.linear).astype(np.uint8)
+            filtered = [codes[frame] for frame in filtered]
+        return Run(engine, wrapping, filtered, core=core, result=result)
 
     def _engine_for(self, size: Size) -> EngineName:
         needs_hardware = self.build or self.vcd or size.pixels <= MOST_PIXELS_BY_DEFAULT
@@ -144,33 +202,17 @@ class Simulation:
         return core, result
 
 
-def _results(picture: Path, folder: Path) -> tuple[Path, Path]:
-    return folder / f"{picture.stem}.png", folder / "compare" / f"{picture.stem}.png"
+def _batches(items: Iterable[Item], size: Size) -> Iterator[list[Item]]:
+    remaining, together = iter(items), min(max(1, PIXELS_A_RUN // size.pixels), FRAMES_A_RUN)
+    while batch := list(islice(remaining, together)):
+        yield batch
 
 
-def _save(paths: tuple[Path, Path], before: Frame, after: Frame) -> None:
-    write_image(paths[0], after)
+def _save(paths: list[Path], before: Frame, after: Frame) -> None:
+    picture, comparison, array = paths
+    write_image(picture, after)
     if after.shape[2] not in MODES:
-        write_image(paths[0].with_suffix(ARRAY), after)
+        write_image(array, after)
     if before.shape[2] == after.shape[2]:
-        write_image(
-            paths[1], np.hstack([resize(before, Size(after.shape[1], after.shape[0])), after])
-        )
-
-
-def _check_names(pictures: Sequence[Path], folder: Path, vcd: Path | None) -> None:
-    stems: dict[str, Path] = {}
-    for picture in pictures:
-        # Many file systems ignore case.
-        if (other := stems.setdefault(picture.stem.casefold(), picture)) is not picture:
-            raise UserError(
-                f"{other} and {picture} would both be saved as {picture.stem}.png; "
-                "rename one, or run them with different --out folders"
-            )
-    written = [path for picture in pictures for path in _results(picture, folder)]
-    written += [folder / f"{picture.stem}{ARRAY}" for picture in pictures]
-    for path in filter(Path.exists, [*written, *([vcd] if vcd else [])]):
-        if any(map(path.samefile, pictures)):
-            raise UserError(
-                f"a result would overwrite the input {path}; choose another --out or --vcd"
-            )
+        alike = resize(before, Size(after.shape[1], after.shape[0]))
+        write_image(comparison, np.hstack([alike, after]))

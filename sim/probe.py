@@ -20,6 +20,7 @@ from weights import keras_file, model
 from weights.framing import losses, padded_size, period, steps
 from weights.geometry import Size
 from weights.images import Frame, resize
+from weights.levels import from_model
 from weights.network import Integers
 from weights.reference import Reference
 
@@ -43,14 +44,17 @@ def probe_layer(simulation: Simulation, name: str, picture: Frame, source: Path 
     stages = stages_of(plan, name)
 
     frame = resize(picture, size)
-    traces = [model.trace(plan.network, each) for each in (frame, frame[:, ::-1])]
+    wrapping = plan.shell.wrapping
+    levels = from_model(wrapping.white, wrapping.linear)[frame]
+    traces = list(model.traces(plan.network, [levels, levels[:, ::-1]]))
     simulation.progress.announce(f"Simulating {name}")
     recording = run_layer(
         plan, name, traces, clock_mhz=mode.clock_mhz or board.clock_mhz, vcd=simulation.vcd
     )
 
     excess = None
-    if source and source.suffix.lower() in keras_file.SUFFIXES and find_spec("tensorflow"):
+    is_keras = source and source.suffix.lower() in keras_file.SUFFIXES
+    if source and is_keras and wrapping.feeds_pixels and find_spec("tensorflow"):
         simulation.progress.announce("Running Keras")
         reference = Reference(source, network)
         if name in reference.names:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from rich import progress
 from rich.console import Console, RenderableType
+from rich.markup import escape
 
 
 class Progress(progress.Progress):
@@ -25,5 +26,5 @@ class Progress(progress.Progress):
         """Start a step. Returns the function that says how far it has come."""
         for task in self.task_ids:
             self.remove_task(task)
-        task = self.add_task(step, total=total)
+        task = self.add_task(escape(step), total=total)
         return lambda done: self.update(task, completed=done)

@@ -4,6 +4,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from rtl.report import scale_line
 from sim.check import Result
 from sim.core import Core
 from sim.pictures import Run
@@ -25,9 +26,14 @@ def activity_table(recording: Recording) -> Table:
 def run_summary(run: Run) -> Group:
     measured = [_measured(run.core, run.result)] if run.core and run.result else []
     written = (
-        f"Wrote {path}, with before and after in {path.parent / 'compare'}" for path in run.written
+        f"Wrote {path}"
+        + f", with before and after in {path.parent / 'compare'}"
+        * (path.parent / "compare" / path.name).exists()
+        for path in run.written
     )
-    return Group(Text(f"Engine: {run.engine}"), *measured, *map(Text, written))
+    return Group(
+        Text(f"Engine: {run.engine}\n{scale_line(run.wrapping)}"), *measured, *map(Text, written)
+    )
 
 
 def _measured(core: Core, result: Result) -> Group:

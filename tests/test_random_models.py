@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from rtl.planner.pacing import Shell
 from sim.check import run_checked
 from sim.recording import Traffic
 from tests.networks import in_amaranth, planner_for
@@ -13,6 +14,7 @@ from weights.importers import import_model
 from weights.planes import to_frame
 from weights.quantiser import quantise
 from weights.training.qat import TrainableNetwork
+from weights.wrapping import Wrapping, wrapped
 
 QUICK, ALL = 10, 500
 
@@ -54,9 +56,10 @@ def test_the_hardware_is_bit_exact_and_keeps_the_planned_rate(seed, tmp_path):
 
     random = np.random.default_rng(seed)
     network = quantise(graph, random.choice(["w8a8", "w8a8", "w5a6", "w10a11"]), list(frames))
-    planner = planner_for(network, size)
+    wrapping = Wrapping(blend=bool(seed % 2)).settled(network, size)
+    planner = planner_for(wrapped(network, wrapping, size), size, shell=Shell(wrapping=wrapping))
     # From a pixel a cycle to a product a cycle, but never too slow or too large to simulate.
-    least = max(planner.port_cycles, network.macs(size) // 60)
+    least = max(planner.port_cycles, planner.network.macs(size) // 60)
     cycles = int(least * (max(min(planner.slowest_cycles, 400), least) / least) ** random.random())
     while not (plan := planner.smallest(cycles)):
         cycles += cycles // 2 + 1

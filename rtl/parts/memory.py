@@ -52,12 +52,13 @@ def storage(target: Target, width: int, depth: int, *, use: Use = "ram") -> Stor
         tiers, wide = ceil(rows_for(depth, sharing) / words), width * sharing
         return each * (ceil(wide / bits) * tiers) + target.multiplexer(width, tiers * sharing)
 
-    # Tools choose a block RAM's shape for the fewest blocks, whatever the multiplexers cost.
-    blocks = min(
-        (tiled(*shape, Resources(bram18=1)) for shape in BRAM18_SHAPES),
-        key=lambda cost: cost.bram18,
-    )
-    options = [Storage("block", blocks)]
+    # A long queue can fill a memory's width by putting several words side by side.
+    sharings = range(1, 10 if use == "queue" and depth > URAM_SHAPE[1] else 2)
+    options = []
+    for sharing in sharings[:3]:
+        # Tools choose a block RAM's shape for the fewest blocks, whatever the multiplexers cost.
+        shapes = (tiled(*shape, Resources(bram18=1), sharing) for shape in BRAM18_SHAPES)
+        options.append(Storage("block", min(shapes, key=lambda cost: cost.bram18), sharing))
     if depth <= DEEPEST_IN_LUTS and use == "rom":
         distinct_bits = min(width, 1 << min(depth, 16))
         luts = distinct_bits * ceil(depth / 2**target.family.lut_inputs)
@@ -66,8 +67,7 @@ def storage(target: Target, width: int, depth: int, *, use: Use = "ram") -> Stor
         for bits, words, luts in LUT_RAM_SHAPES[target.family.name]:
             options.append(Storage("distributed", tiled(bits, words, Resources(lut=luts))))
     if use != "rom":  # UltraRAM cannot be initialised
-        # It also has only one shape, which a queue fills by putting several words side by side.
-        for sharing in range(1, 10 if use == "queue" and depth > URAM_SHAPE[1] else 2):
+        for sharing in sharings:
             options.append(
                 Storage("ultra", tiled(*URAM_SHAPE, Resources(uram=1), sharing), sharing)
             )

@@ -17,7 +17,7 @@ from weights.geometry import Size
 from weights.network import Network
 
 # What using up all of a resource is worth. LUTs come dearest, as they also cost routing and speed.
-WORTH = {"lut": 2.0, "ff": 0.3, "bram18": 0.35, "uram": 0.45}
+WORTH = {"lut": 2.0, "ff": 0.3, "bram18": 0.5, "uram": 0.6}
 # A DSP is worth a little less than the multiplier in LUTs that it saves, on every device.
 LUTS_A_DSP = 67
 HAGGLING_ROUNDS = 8

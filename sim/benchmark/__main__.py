@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sim.benchmark.motion import motion_figures
 from sim.benchmark.page import write_page
 from sim.benchmark.points import POINTS, measure
 from sim.benchmark.software import command_costs, frame_rates
@@ -18,9 +19,9 @@ from sim.progress import Progress
 from weights import netfile
 from weights.errors import exit_on_user_error
 from weights.files import write_whole
-from weights.load import float_graph, load_network
+from weights.load import float_graph, load_network, shipped_models
 
-PARTS = [*POINTS, "software", "commands"]
+PARTS = [*POINTS, "software", "motion", "commands"]
 
 
 def main() -> None:
@@ -65,19 +66,27 @@ def main() -> None:
             result: dict[str, Any]
             if part == "software":
                 result = frame_rates(float_graph(args.model, network), network)
+            elif part == "motion":
+                result = motion_figures()
             elif part == "commands":
                 result = command_costs(Path(work), announce)
             else:
                 point, known = POINTS[part], results().get(part, {})
+                own: str | Path = point.model or model
+                if point.model and point.model not in shipped_models():
+                    own = Path(args.model).with_name(point.model)
+                if isinstance(own, Path) and not own.exists():
+                    progress.print_result(f"{part} is left out: there is no {own}")
+                    continue
                 result = measure(
                     point,
-                    model,
+                    own,
                     Path(work, part),
                     known,
                     synthesis=not args.no_synthesis,
                     announce=announce,
                 )
-                result["model"] = point.shipped or Path(args.model).name
+                result["model"] = point.model or Path(args.model).name
             write_whole(saved, json.dumps(results() | {part: result}, indent=1).encode() + b"\n")
             write_page(results(), args.docs)
 

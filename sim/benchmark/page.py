@@ -28,8 +28,39 @@ THESIS_GPU_SECONDS = {"RTX 3060": 0.031, "Jetson Nano": 0.165}
 
 def write_page(results: dict[str, Any], docs: Path) -> None:
     """Replace what lies between `<!-- name -->` and `<!-- end -->` for each table."""
-    points = {name: results[name] for name in POINTS if name in results}
+    measured = {name: results[name] for name in POINTS if name in results}
+    points = {name: point for name, point in measured.items() if not POINTS[name].camera_fps}
     tables = {
+        "cameras": _table(
+            [
+                "build",
+                "scale",
+                "longest wait, cycles",
+                "delay, lines",
+                "input FIFO, beats",
+                "DSP",
+                "LUT",
+                "BRAM18",
+                "URAM",
+                "LUT levels",
+            ],
+            (_camera(name, point) for name, point in measured.items() if name not in points),
+        ),
+        "motion": _table(
+            ["clip", "estimate", "PSNR, dB", "flicker", "trail"],
+            (
+                [
+                    clip,
+                    estimate,
+                    *(
+                        f"{scores[key]:.1f}" if key in scores else ""
+                        for key in ("psnr", "flicker", "trail")
+                    ),
+                ]
+                for clip, by_estimate in results.get("motion", {}).items()
+                for estimate, scores in by_estimate.items()
+            ),
+        ),
         "cores": _table(
             ["build", "cycles a frame", "frames/s", "DSP", "LUT", "BRAM18", "URAM"],
             _cores(points, results.get("software")),
@@ -52,7 +83,7 @@ def write_page(results: dict[str, Any], docs: Path) -> None:
         ),
         "tools": _table(
             ["build", "Verilog, s", "MB", "Verilator compile, s", "a frame, s", "synthesis, s"],
-            map(_tools, points.items()),
+            map(_tools, measured.items()),
         ),
         "commands": _table(
             ["`python -m ...`", "s", "MB"],
@@ -88,6 +119,28 @@ def _used(point: Measured) -> Measured | None:
     return point.get("routed") or point.get("synthesis")
 
 
+def _title(name: str, point: Measured) -> str:
+    return f"**{name}** `{POINTS[name].options}`, `{point['model']}`"
+
+
+def _resources(point: Measured) -> list[str]:
+    used, mark = _used(point) or point["plan"]["estimate"], "" if _used(point) else " planned"
+    return [f"{used[kind]:,}{mark}" for kind in ("dsp", "lut", "bram18", "uram")]
+
+
+def _camera(name: str, point: Measured) -> list[str]:
+    plan, simulated = point["plan"], point["simulated"]
+    return [
+        f"{_title(name, point)}, {plan['clock_mhz']:g} MHz assumed",
+        str(plan["scale"]),
+        f"{simulated['longest_wait_cycles']:,}",
+        str(simulated["slowest_pixel_lines"]),
+        f"{plan['input_fifo_beats']:,}",
+        *_resources(point),
+        str(point.get("synthesis", {}).get("logic_levels", "")),
+    ]
+
+
 def _cores(points: dict[str, Measured], software: dict[str, float] | None) -> Iterator[list[str]]:
     for name, point in points.items():
         clock = f"{point['plan']['clock_mhz']:g} MHz assumed"
@@ -95,12 +148,11 @@ def _cores(points: dict[str, Measured], software: dict[str, float] | None) -> It
             clock = (
                 f"{point['plan']['clock_mhz']:g} MHz, routed for {point['routed']['fmax_mhz']:.0f}"
             )
-        used, mark = _used(point) or point["plan"]["estimate"], "" if _used(point) else " planned"
         yield [
-            f"**{name}** `{POINTS[name].options}`, `{point['model']}`",
+            _title(name, point),
             f"{point['simulated']['cycles_per_frame']:,}",
             f"{_fps(point):,.1f} ({clock})",
-            *(f"{used[kind]:,}{mark}" for kind in ("dsp", "lut", "bram18", "uram")),
+            *_resources(point),
         ]
     yield THESIS_ROW
     for gpu, seconds in THESIS_GPU_SECONDS.items():

@@ -10,39 +10,54 @@ import numpy as np
 
 from boards.catalogue import find_board
 from boards.flow import synthesise
+from rtl.mode import TOTAL_LINES
 from rtl.report import synthesis_report
 from sim.benchmark.timing import run_module, timed
 from sim.check import run_checked
 from sim.core import Core
+from sim.recording import Traffic
 from sim.verilator import VerilatorEngine
 from weights.images import read_image, resize
 from weights.load import SAMPLE
 
 Measured = dict[str, Any]
+AWAKE = 10  # cycles after a reset
 
 
 class Point(NamedTuple):
     options: str
-    shipped: str | None = None  # a model to use in place of the thesis's network
+    model: str | None = None  # in place of the thesis's network: shipped, or a file beside that
     routed: bool = False
+    camera_fps: float | None = None  # feed it a standard raster, rather than all that it takes
 
 
+HD, UHD = "--size 1920x1080 --fps", "--size 3840x2160 --fps"
 POINTS = {
-    "1080p60": Point("--board zcu --size 1920x1080 --fps 60"),
-    "1080p135": Point("--board zcu --size 1920x1080 --fps 135"),
-    "4k30": Point("--board zcu --size 3840x2160 --fps 30"),
-    "4k60": Point("--board zeus --size 3840x2160 --fps 60 --pixels-per-clock 2"),
-    "kv260": Point("--board kv260 --size 1920x1080 --fps 60"),
+    "1080p60": Point(f"--board zcu {HD} 60 --scale 1"),
+    "1080p135": Point(f"--board zcu {HD} 135 --scale 1"),
+    "4k30": Point(f"--board zcu {UHD} 30 --scale 1"),
+    "4k60": Point(f"--board zeus {UHD} 60 --pixels-per-clock 2 --scale 1"),
+    "kv260": Point(f"--board kv260 {HD} 60 --scale 1"),
     "256": Point("--board zcu --size 256x256"),
-    "thesis-budget": Point("--board zeus --size 256x256 --max-dsp 55 --max-lut 29972"),
+    "thesis-budget": Point(
+        "--board zeus --size 256x256 --max-dsp 55 --max-lut 29972 --max-bram 199 --max-uram 0"
+    ),
     "ecp5": Point("--board ecpix5 --size 256x256 --fps 65", routed=True),
-    "default": Point("--board zcu", shipped="flarenet"),
+    "transfer": Point(
+        "--board zcu --size 256x256 --fps 1100 --max-dsp 1300 --bgr", "FlareNet_TL.h5"
+    ),
+    "video-kv260": Point(f"--board kv260 {HD} 60 --max-dsp 64", "flarenet", camera_fps=60),
+    "video-720p": Point("--board kv260 --size 1280x720 --fps 60", "flarenet", camera_fps=60),
+    "video-zynq": Point(f"--board zedboard {HD} 60 --estimate previous", "flarenet", camera_fps=60),
+    "video-4k60": Point(
+        f"--board zcu {UHD} 60 --pixels-per-clock 2 --estimate previous", "flarenet", camera_fps=60
+    ),
 }
 
 
 def measure(
     point: Point,
-    model: Path,
+    model: str | Path,
     folder: Path,
     known: Measured,
     *,
@@ -53,7 +68,7 @@ def measure(
     arguments: list[str | Path] = [
         *point.options.split(),
         "--model",
-        point.shipped or model,
+        model,
         "--out",
         folder,
     ]
@@ -71,7 +86,7 @@ def measure(
 
     if "simulated" not in measured:
         announce("simulating")
-        measured["simulated"] = simulate(core, verilog)
+        measured["simulated"] = simulate(core, verilog, point.camera_fps)
     if synthesis and point.routed and "routed" not in measured:
         announce("placing and routing")
         cost = run_module("rtl.build", *arguments, "--bitstream")
@@ -85,19 +100,25 @@ def measure(
     return measured
 
 
-def simulate(core: Core, verilog: str) -> Measured:
+def simulate(core: Core, verilog: str, camera_fps: float | None) -> Measured:
     """Two different frames back to back, checked bit for bit against the integer model."""
     picture = resize(read_image(SAMPLE), core.size)
     measured: Measured = {}
     with timed(measured, "compile_seconds"):
         engine = VerilatorEngine(core, f"{verilog}// Not from the cache: {time.time()}\n")
+    traffic = Traffic()
+    if camera_fps:  # each line in one burst, which is harder than any horizontal blanking
+        frame = core.report["clock_mhz"] * 1e6 / camera_fps
+        traffic = Traffic(pace=1, raster=(frame / TOTAL_LINES[core.size], frame), start=AWAKE)
     with timed(measured, "run_seconds"):
-        result = run_checked(core, engine, [picture, picture[::-1, ::-1]])
+        result = run_checked(core, engine, [picture, picture[::-1, ::-1]], traffic=traffic)
+    if camera_fps:
+        measured["longest_wait_cycles"] = result.longest_wait
 
-    line = result.cycles_per_frame / core.size.height
+    line = traffic.raster[0] if traffic.raster else result.cycles_per_frame / core.size.height
     delays = result.recording.output.cycles - result.recording.accepted
     return measured | {
-        "cycles_per_frame": result.cycles_per_frame,
+        "cycles_per_frame": round(traffic.raster[1]) if traffic.raster else result.cycles_per_frame,
         "latency_cycles": result.latency,
         "first_pixel_lines": round(result.latency / line, 1),
         "slowest_pixel_lines": round(float(np.max(delays)) / line, 1),

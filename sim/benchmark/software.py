@@ -84,7 +84,7 @@ def command_costs(folder: Path, announce: Callable[[str], None]) -> dict[str, di
         write_image(folder / f"{size}.jpg", resize(read_image(SAMPLE), size))
     commands = [
         "rtl.build --board zcu --size 256x256 --fps 60",
-        "rtl.build --board zcu --size 3840x2160 --fps 30",
+        "rtl.build --board zcu",
         "sim 256x256.jpg",
         "sim 256x256.jpg --engine model",
         "sim 4000x3000.jpg",

@@ -29,17 +29,22 @@ def contents(folder):
 def test_it_writes_the_documented_files_ports_and_keys(options, tmp_path, capsys):
     main(options)
     files = contents(tmp_path / "build")
-    assert {"flarenet.v", "flarenet.tcl", "flarenet.xdc", "report.json"} <= files.keys()
+    assert {
+        "flarenet.v",
+        "flarenet.h",
+        "flarenet.tcl",
+        "flarenet.xdc",
+        "report.json",
+    } <= files.keys()
 
-    ports = re.search(r"^module flarenet\((.*)\);", files["flarenet.v"].decode(), re.M)[1].split(
-        ", "
-    )
+    header = re.search(r"^module flarenet\(([^)]*)\);", files["flarenet.v"].decode(), re.M)
+    ports = {port for port in re.findall(r"\w+", header[1]) if not port.startswith("s_axi_")}
     video = {
         f"{side}_axis_video_t{name}"
         for side in "sm"
         for name in ("data", "valid", "ready", "user", "last")
     }
-    assert set(ports) == {"aclk", "aresetn"} | video
+    assert ports == {"aclk", "aresetn", "irq"} | video
 
     report = json.loads(files["report.json"])
     assert (report["width"], report["height"], report["clock_mhz"]) == (20, 10, 300)
@@ -84,7 +89,8 @@ def test_a_new_build_replaces_the_old_one_and_nothing_else(options, tmp_path):
         (["--name", "module"], "keyword"),
         (["--name", "a; b"], "cannot name a module"),
         (["--size", "big"], "WIDTHxHEIGHT"),
-        (["--bitstream"], "open toolchain"),
+        (["--scale", "0"], "from 1 to 64"),
+        (["--scale", "2", "--no-blend"], "--no-blend needs"),
         (["--model", __file__], "cannot read"),
     ],
 )

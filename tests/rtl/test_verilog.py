@@ -23,6 +23,7 @@ module bench;
   wire [23:0] data;
   wire valid, user, last, taken;
   flarenet core(.aclk(aclk), .aresetn(aresetn),
+    .s_axi_awvalid(1'b0), .s_axi_wvalid(1'b0), .s_axi_arvalid(1'b0),
     .s_axis_video_tvalid(offering), .s_axis_video_tready(taken),
     .s_axis_video_tdata(offering ? beat[23:0] : {idle}),
     .s_axis_video_tuser(beat[24]), .s_axis_video_tlast(beat[25]),

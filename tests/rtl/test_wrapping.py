@@ -61,7 +61,12 @@ def test_every_wrapping_is_bit_exact_and_keeps_the_planned_rate(options):
 
 @pytest.mark.parametrize(
     ("options", "haste"),
-    [({"scale": 4}, 4), ({"scale": 5, "previous": True, "pixels_per_clock": 2}, None)],
+    [
+        ({"scale": 4}, 4),
+        pytest.param(
+            {"scale": 5, "previous": True, "pixels_per_clock": 2}, None, marks=pytest.mark.slow
+        ),
+    ],
     ids=str,
 )
 def test_a_tall_frame_from_a_camera_is_never_held_up(options, haste):

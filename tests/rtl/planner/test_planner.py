@@ -12,6 +12,7 @@ from tests.networks import ZCU, planner_for, small_unet
 from weights.errors import UserError
 from weights.geometry import Size
 from weights.load import load_network
+from weights.wrapping import Wrapping
 
 SIMPLE = load_network("flarenet-simple")
 FULL_HD, THESIS = Size(1920, 1080), Size(256, 256)
@@ -24,7 +25,7 @@ def test_schedules_queue_up_as_worked_by_hand():
 
 
 def test_the_default_mode_keeps_up_with_a_1080p60_raster_line_by_line():
-    plan = plan_core(SIMPLE, ZCU, Mode())
+    plan = plan_core(SIMPLE, ZCU, Mode(wrapping=Wrapping(scale=1)))
     report = report_of(plan, ZCU, top="flarenet", clock_mhz=300)
     assert plan.size == FULL_HD
     assert plan.cycles / 1088 <= 300e6 / (60 * 1125)
