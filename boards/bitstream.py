@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from amaranth import C, ClockDomain, Elaboratable, Module
-from amaranth.build import Platform
-from amaranth.lib import io, wiring
-from amaranth.lib.cdc import ResetSynchronizer
+from amaranth.lib import wiring
 
-from boards.catalogue import BOARDS
-from boards.device import ECP5, Board, Resources
-from boards.pll import PLL, pll_dividers
+from boards.device import Board, Resources
+from boards.on_board import OnBoard, open_platform
 from boards.tools import check_name, run_tool
 from weights.errors import UserError
 
@@ -26,19 +22,6 @@ class Routed:
     bitstream: Path
 
 
-def open_platform(board: Board, clock_mhz: float) -> Platform:
-    """The platform of `board`. Cheap, so that a mistake can be refused before any long work."""
-    if board.family != ECP5 or board.platform is None:
-        names = " or ".join(known.name for known in BOARDS if known.family == ECP5)
-        raise UserError(
-            f"a bitstream needs an open toolchain and known pins, which {board.name} lacks; "
-            f"choose {names}, or drop --bitstream and run the script written beside the core"
-        )
-    platform = board.platform()
-    pll_dividers(platform.default_clk_frequency / 1e6, clock_mhz)
-    return platform
-
-
 def build_bitstream(
     design: wiring.Component, *, board: Board, clock_mhz: float, folder: Path, name: str, seed: int
 ) -> Routed:
@@ -46,7 +29,7 @@ def build_bitstream(
     check_name(name)
     bitstream, report = folder / f"{name}.bit", folder / f"{name}.routed.json"
     plan = open_platform(board, clock_mhz).prepare(
-        _OnBoard(design, clock_mhz),
+        OnBoard(design, board, clock_mhz),
         name,
         synth_opts="-run :check",  # the last step only renames cells, and slowly
         script_after_synth="blackbox =A:whitebox",
@@ -82,31 +65,3 @@ def _used(utilisation: dict[str, Any]) -> Resources:
         ff=used["TRELLIS_FF"],
         bram18=used["DP16KD"],
     )
-
-
-class _OnBoard(Elaboratable):
-    def __init__(self, design: wiring.Component, clock_mhz: float) -> None:
-        self._design, self._clock_mhz = design, clock_mhz
-
-    def elaborate(self, platform: Platform) -> Module:
-        m = Module()
-        m.submodules.design = self._design
-
-        uart = platform.request("uart", dir="-")
-        m.submodules.rx = rx = io.Buffer("i", uart.rx)
-        m.submodules.tx = tx = io.Buffer("o", uart.tx)
-        m.d.comb += [self._design.rx.eq(rx.i), tx.o.eq(self._design.tx)]
-
-        oscillator_mhz = platform.default_clk_frequency / 1e6
-        m.submodules.oscillator = oscillator = io.Buffer(
-            "i", platform.request(platform.default_clk, dir="-")
-        )
-        clock, stable = oscillator.i, C(1)
-        if self._clock_mhz != oscillator_mhz:
-            m.submodules.pll = pll = PLL(input_mhz=oscillator_mhz, output_mhz=self._clock_mhz)
-            m.d.comb += pll.i.eq(oscillator.i)
-            clock, stable = pll.o, pll.locked
-        m.domains.sync = sync = ClockDomain()
-        m.d.comb += sync.clk.eq(clock)
-        m.submodules.reset = ResetSynchronizer(~stable)
-        return m

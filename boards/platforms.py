@@ -5,46 +5,50 @@ from amaranth.vendor import XilinxPlatform
 from amaranth_boards.resources import LEDResources, UARTResource
 
 
-class ZCU104Platform(XilinxPlatform):
+def _zcu_resources(
+    *, clock: str, reset: str, leds: str, tx: str, rx: str, uart_standard: str
+) -> tuple[Resource, ...]:
+    lvcmos33 = Attrs(IOSTANDARD="LVCMOS33")
+    pair = DiffPairs(*clock.split(), dir="i")
+    return (
+        Resource("clk300", 0, pair, Clock(300e6), Attrs(IOSTANDARD="DIFF_SSTL12")),
+        Resource("rst", 0, Pins(reset, dir="i"), lvcmos33),
+        *LEDResources(pins=leds, attrs=lvcmos33),
+        UARTResource(0, tx=tx, rx=rx, attrs=Attrs(IOSTANDARD=uart_standard)),
+    )
+
+
+class _ZCUPlatform(XilinxPlatform):
+    speed = "2-e"
+    default_clk = "clk300"
+    default_rst = "rst"
+    connectors = ()
+
+
+class ZCU104Platform(_ZCUPlatform):
     device = "xczu7ev"
     package = "ffvc1156"
-    speed = "2-e"
-    default_clk = "clk300"
-    default_rst = "rst"
-    resources = (
-        Resource(
-            "clk300",
-            0,
-            DiffPairs("AH18", "AH17", dir="i"),
-            Clock(300e6),
-            Attrs(IOSTANDARD="DIFF_SSTL12"),
-        ),
-        Resource("rst", 0, Pins("M11", dir="i"), Attrs(IOSTANDARD="LVCMOS33")),
-        *LEDResources(pins="D5 D6 A5 B5", attrs=Attrs(IOSTANDARD="LVCMOS33")),
-        UARTResource(0, tx="C19", rx="A20", attrs=Attrs(IOSTANDARD="LVCMOS18")),
+    resources = _zcu_resources(
+        clock="AH18 AH17",
+        reset="M11",
+        leds="D5 D6 A5 B5",
+        tx="C19",
+        rx="A20",
+        uart_standard="LVCMOS18",
     )
-    connectors = ()
 
 
-class ZCU102Platform(XilinxPlatform):
+class ZCU102Platform(_ZCUPlatform):
     device = "xczu9eg"
     package = "ffvb1156"
-    speed = "2-e"
-    default_clk = "clk300"
-    default_rst = "rst"
-    resources = (
-        Resource(
-            "clk300",
-            0,
-            DiffPairs("AL8", "AL7", dir="i"),
-            Clock(300e6),
-            Attrs(IOSTANDARD="DIFF_SSTL12"),
-        ),
-        Resource("rst", 0, Pins("AM13", dir="i"), Attrs(IOSTANDARD="LVCMOS33")),
-        *LEDResources(pins="AG14 AF13 AE13 AJ14", attrs=Attrs(IOSTANDARD="LVCMOS33")),
-        UARTResource(0, tx="F13", rx="E13", attrs=Attrs(IOSTANDARD="LVCMOS33")),
+    resources = _zcu_resources(
+        clock="AL8 AL7",
+        reset="AM13",
+        leds="AG14 AF13 AE13 AJ14",
+        tx="F13",
+        rx="E13",
+        uart_standard="LVCMOS33",
     )
-    connectors = ()
 
 
 class KV260Platform(XilinxPlatform):

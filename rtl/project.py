@@ -8,16 +8,21 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from boards.bitstream import open_platform
-from boards.device import Board
+from boards.device import ECP5, Board
 from boards.flow import project_files, synthesise
+from boards.tools import has_vivado
+from boards.vivado import run_vivado
 from rtl.control.documents import c_header
-from rtl.demo.top import build_demo
+from rtl.demo.building import build_demo, check_demo, write_demo
 from rtl.mode import Mode, plan_core
+from rtl.packaging.fusesoc import core_file
+from rtl.packaging.vivado_ip import ip_script
+from rtl.planner.plan import Plan
 from rtl.report import Report, report_of, synthesis_report
 from rtl.top import AxiFlareNet, FlareNet
 from rtl.verilog import check_module_name, to_verilog
 from weights import netfile
+from weights.errors import UserError
 from weights.network import Network
 
 REPORT_FILE, NETWORK_FILE = "report.json", f"network{netfile.SUFFIX}"
@@ -35,28 +40,38 @@ def build(
     bitstream: bool = False,
     announce: Callable[[str], None] = lambda step: None,
 ) -> Report:
-    """Write a build into `folder`. Nothing there changes unless every step succeeds."""
+    """Write a build into `folder`. Nothing there changes unless every step succeeds.
+
+    The exception is a `bitstream` that lacks only Vivado: the build is written, and then refused.
+    """
     check_module_name(top)
     clock_mhz = mode.clock_mhz or board.clock_mhz
     if bitstream:
-        open_platform(board, clock_mhz)  # refuses a board or a clock before any long work
+        check_demo(network, board, mode, clock_mhz)
     announce("Planning")
     plan = plan_core(network, board, mode)
     report = report_of(plan, board, top=top, clock_mhz=clock_mhz)
-    layers = [stage.name for stage in plan.stages]
+    demo, unbuilt = f"{top}_demo", []
 
     with _replacing(folder) as work:
-        if bitstream:
+        if bitstream and board.family == ECP5:
             announce("Placing and routing the demo")
-            core, name = FlareNet(plan), f"{top}_demo"
             routed = build_demo(
-                core, plan.size, board=board, clock_mhz=clock_mhz, folder=work, name=name
+                FlareNet(plan), plan.size, board=board, clock_mhz=clock_mhz, folder=work, name=demo
             )
             report["routed"] = {"fmax_mhz": round(routed.fmax_mhz, 2)} | asdict(routed.resources)
+        elif bitstream:
+            announce("Writing the demo")
+            sources = write_demo(
+                FlareNet(plan), plan.size, board=board, clock_mhz=clock_mhz, folder=work, name=demo
+            )
+            if has_vivado():
+                announce("Placing and routing the demo with Vivado")
+                run_vivado(work, demo, sources)
+            else:
+                unbuilt = sources
         announce("Writing Verilog")
-        files = project_files(board, top=top, clock_mhz=clock_mhz, layers=layers)
-        files |= {f"{top}.v": to_verilog(AxiFlareNet(plan), top), f"{top}.h": c_header(top)}
-        for name, text in files.items():
+        for name, text in _core_files(plan, board, top, clock_mhz).items():
             (work / name).write_text(text, newline="\n")
         netfile.save(network, work / NETWORK_FILE)
         if synth:
@@ -64,7 +79,32 @@ def build(
             report["synthesis"] = synthesis_report(synthesise(board, work, top))
         report["files"] = sorted(path.name for path in work.iterdir())
         (work / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", newline="\n")
+    if unbuilt:
+        raise UserError(
+            f"a bitstream for {board.name} needs Vivado, which is not on PATH. The core and the "
+            f"demo's {', '.join(unbuilt)} are written in {folder}; to make {demo}.bit, "
+            f"run `vivado -mode batch -source {demo}.tcl` there"
+        )
     return report
+
+
+def _core_files(plan: Plan, board: Board, top: str, clock_mhz: float) -> dict[str, str]:
+    core = AxiFlareNet(plan)
+    files = {f"{top}.v": to_verilog(core, top), f"{top}.h": c_header(top)}
+    files |= project_files(
+        board,
+        top=top,
+        clock_mhz=clock_mhz,
+        layers=[stage.name for stage in plan.stages],
+        video_clock_mhz=plan.shell.video_clock_mhz,
+    )
+    description = f"FlareNet video filter for {plan.size} frames, planned for {clock_mhz:g} MHz"
+    if board.family != ECP5:
+        ports = list(core.signature.members)
+        files[f"{top}_ip.tcl"] = ip_script(
+            top, part=board.part, ports=ports, description=description
+        )
+    return files | {f"{top}.core": core_file(top, files=files, description=description)}
 
 
 @contextmanager

@@ -5,6 +5,7 @@
 set top @top@
 set part @part@
 set layers [list @layers@]
+set crossing [list @crossing@]
 
 # The slack in ns of the worst path that the options select, or "none" if there is no such path.
 proc worst_slack {args} {
@@ -18,6 +19,9 @@ proc worst_slack {args} {
 cd [file dirname [file normalize [info script]]]
 read_verilog $top.v
 read_xdc -mode out_of_context $top.xdc
+foreach name $crossing {
+    read_xdc $name
+}
 synth_design -top $top -part $part -mode out_of_context
 opt_design
 place_design
@@ -27,6 +31,9 @@ route_design
 write_checkpoint -force $top.dcp
 report_utilization -hierarchical -file $top.utilization.rpt
 report_timing_summary -file $top.timing.rpt
+if {[llength $crossing] > 0} {
+    report_bus_skew -warn_on_violation -file $top.bus_skew.rpt
+}
 
 puts "Setup slack in ns of the paths that end in each layer:"
 foreach layer $layers {

@@ -1,21 +1,29 @@
-"""The demo's top module, and its bitstream."""
-
-from pathlib import Path
+"""The demo's top module."""
 
 from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
 from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from boards.bitstream import Routed, build_bitstream
-from boards.device import Board
 from rtl.demo.transfer import Transfer
 from rtl.demo.uart import Receiver, Transmitter
 from weights.errors import UserError
 
+BAUD = 1_000_000
+TIMEOUT_S = 0.5
+
 _RESET_CYCLES = 16  # time for a pipelined reset to reach every layer
 _FEWEST_CYCLES_A_BIT = 4
 _BAUD_TOLERANCE = 0.02
+
+
+def cycles_a_bit(clock_hz: float, baud: int = BAUD) -> int:
+    divisor = max(round(clock_hz / baud), _FEWEST_CYCLES_A_BIT)
+    if abs(clock_hz / divisor / baud - 1) > _BAUD_TOLERANCE:
+        raise UserError(
+            f"a {clock_hz / 1e6:g} MHz clock cannot make {baud} baud; choose a faster clock"
+        )
+    return divisor
 
 
 class Demo(wiring.Component):
@@ -34,14 +42,10 @@ class Demo(wiring.Component):
         size: tuple[int, int],
         clock_hz: float,
         *,
-        baud: int = 1_000_000,
-        timeout_s: float = 0.5,
+        baud: int = BAUD,
+        timeout_s: float = TIMEOUT_S,
     ) -> None:
-        self._divisor = max(round(clock_hz / baud), _FEWEST_CYCLES_A_BIT)
-        if abs(clock_hz / self._divisor / baud - 1) > _BAUD_TOLERANCE:
-            raise UserError(
-                f"a {clock_hz / 1e6:g} MHz clock cannot make {baud} baud; choose a faster clock"
-            )
+        self._divisor = cycles_a_bit(clock_hz, baud)
         if len(core.i.payload.data) != 24 or len(core.o.payload.data) != 24:
             raise UserError("the demo needs a core with one 8-bit RGB pixel a clock on both ports")
         self._core, self._size = core, size
@@ -74,20 +78,3 @@ class Demo(wiring.Component):
         with m.Elif(reset_left != 0):
             m.d.sync += reset_left.eq(reset_left - 1)
         return m
-
-
-def build_demo(
-    core: wiring.Component,
-    size: tuple[int, int],
-    *,
-    board: Board,
-    clock_mhz: float,
-    folder: Path,
-    name: str = "flarenet_demo",
-    seed: int = 1,
-) -> Routed:
-    """Place and route `core` inside the demo, and write `folder/<name>.bit` if it meets timing."""
-    demo = Demo(core, size, clock_mhz * 1e6)
-    return build_bitstream(
-        demo, board=board, clock_mhz=clock_mhz, folder=folder, name=name, seed=seed
-    )

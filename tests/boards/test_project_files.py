@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sysconfig
 from dataclasses import replace
@@ -8,17 +7,20 @@ import pytest
 
 from boards.catalogue import find_board
 from boards.flow import project_files
-from sim.toolchain import fetch
+from tests.builds import run_tcl
 from weights.errors import UserError
 
 # Stands in for Vivado. It prints each command, and takes a path's slack from the array `slacks`.
 MOCK_VIVADO = r"""
 foreach command {synth_design opt_design place_design phys_opt_design route_design
-                 write_checkpoint report_utilization report_timing_summary create_clock} {
+                 write_checkpoint report_utilization report_timing_summary report_bus_skew
+                 create_clock} {
     proc $command {args} {puts [join [info level 0]]}
 }
 proc read_verilog {path} {close [open $path]}
-proc read_xdc {args} {source [lindex $args end]}
+proc read_xdc {args} {
+    if {"out_of_context" in $args} {source [lindex $args end]} else {puts "read_xdc $args"}
+}
 proc get_ports {name} {return $name}
 proc get_cells {args} {
     regexp {NAME =~ "(.*)/\*"} [lindex $args end] -> layer
@@ -33,19 +35,18 @@ proc get_property {name path} {return $::slacks([lindex $path 0])}
 MET = "-setup 0.112 -hold 0.010 conv1 0.112 pool1 1.250"
 
 
-def write_project(folder, board, layers=()):
+def write_project(folder, board, layers=(), **options):
     folder.mkdir()
-    for name, text in project_files(board, top="core", clock_mhz=300, layers=layers).items():
+    files = project_files(board, top="core", clock_mhz=300, layers=layers, **options)
+    for name, text in files.items():
         (folder / name).write_text(text)
 
 
-def run_vivado(tmp_path, slacks, *, board=None, layers=("conv1", "pool1", "wires")):
-    write_project(tmp_path / "a [b] $c", board or find_board("zcu"), layers)
+def run_vivado(tmp_path, slacks, *, board=None, layers=("conv1", "pool1", "wires"), **options):
+    write_project(tmp_path / "a [b] $c", board or find_board("zcu"), layers, **options)
     (tmp_path / "a [b] $c" / "core.v").touch()
     script = f"{MOCK_VIVADO}\narray set slacks {{{slacks}}}\nsource {{a [b] $c/core.tcl}}\n"
-    (tmp_path / "mock.tcl").write_text(script)
-    tclsh = shutil.which("tclsh") or fetch("tk", "8.6") / "bin" / "tclsh"
-    return subprocess.run([tclsh, "mock.tcl"], cwd=tmp_path, capture_output=True, text=True)
+    return run_tcl(script, tmp_path)
 
 
 def test_vivado_routes_out_of_context_at_the_planned_clock(tmp_path):
@@ -58,6 +59,28 @@ def test_vivado_routes_out_of_context_at_the_planned_clock(tmp_path):
         "place_design",
         "phys_opt_design",
         "route_design",
+    ]
+
+
+def test_vivado_gets_the_video_clock_and_then_the_crossing(tmp_path):
+    result = run_vivado(tmp_path, MET, video_clock_mhz=148.5)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.splitlines()[:3] == [
+        "create_clock -name aclk -period 3.333 aclk",
+        "create_clock -name video_aclk -period 6.734 video_aclk",
+        "read_xdc core_crossing.xdc",
+    ]
+    assert "report_bus_skew" in result.stdout
+
+
+def test_nextpnr_gets_both_frequencies(tmp_path):
+    write_project(tmp_path / "a b", find_board("ecpix5"), video_clock_mhz=74.25)
+    tools = {"YOSYS": "true", "NEXTPNR_ECP5": "echo"}
+    command = subprocess.check_output(["sh", "a b/core.sh"], cwd=tmp_path, env=os.environ | tools)
+    assert b"--lpf core.lpf --lpf-allow-unconstrained" in command
+    assert (tmp_path / "a b" / "core.lpf").read_text().splitlines() == [
+        'FREQUENCY NET "aclk" 300 MHZ;',
+        'FREQUENCY NET "video_aclk" 74.25 MHZ;',
     ]
 
 

@@ -12,7 +12,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
 from boards.catalogue import find_board
-from rtl.demo.top import Demo, build_demo
+from rtl.demo.building import build_demo
+from rtl.demo.top import Demo
 from weights.errors import UserError
 
 WIDTH, HEIGHT = SIZE = (3, 6)

@@ -1,0 +1,1 @@
+"""Descriptions of a built core for other people's tools."""
