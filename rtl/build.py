@@ -30,9 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     output.add_argument(
         "--synth", action="store_true", help="also synthesise with Yosys, and report what it uses"
     )
-    output.add_argument(
-        "--bitstream", action="store_true", help="also place and route a UART demo (ECP5 boards)"
-    )
+    output.add_argument("--bitstream", action="store_true", help="also place and route a UART demo")
     output.add_argument("--out", type=Path, metavar="DIR", help="default: build/BOARD")
     args = parser.parse_args(argv)
 

@@ -49,11 +49,13 @@ class Mode:
     wrapping: Wrapping = field(default_factory=Wrapping)
     video_clock_mhz: float | None = None
 
+    def size_on(self, board: Board) -> Size:
+        return self.size or Size(*board.video_mode[:2])
+
 
 def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
     """The design that `mode` asks for, or a `UserError` that says what is possible instead."""
-    width, height, board_fps = board.video_mode
-    size, fps = mode.size or Size(width, height), mode.fps or (None if mode.size else board_fps)
+    size, fps = mode.size_on(board), mode.fps or (None if mode.size else board.video_mode[2])
     if max(size) > LONGEST_SIDE:
         raise UserError(f"{size} is too large for a core; neither side may pass {LONGEST_SIDE}")
     if size.width % mode.pixels_per_clock:

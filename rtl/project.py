@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from boards.device import ECP5, Board
 from boards.flow import project_files, synthesise
-from boards.tools import has_vivado
 from boards.vivado import run_vivado
 from rtl.control.documents import c_header
 from rtl.demo.building import build_demo, check_demo, write_demo
@@ -22,7 +21,6 @@ from rtl.report import Report, report_of, synthesis_report
 from rtl.top import AxiFlareNet, FlareNet
 from rtl.verilog import check_module_name, to_verilog
 from weights import netfile
-from weights.errors import UserError
 from weights.network import Network
 
 REPORT_FILE, NETWORK_FILE = "report.json", f"network{netfile.SUFFIX}"
@@ -40,10 +38,7 @@ def build(
     bitstream: bool = False,
     announce: Callable[[str], None] = lambda step: None,
 ) -> Report:
-    """Write a build into `folder`. Nothing there changes unless every step succeeds.
-
-    The exception is a `bitstream` that lacks only Vivado: the build is written, and then refused.
-    """
+    """Write a build into `folder`. Nothing there changes unless every step succeeds."""
     check_module_name(top)
     clock_mhz = mode.clock_mhz or board.clock_mhz
     if bitstream:
@@ -51,7 +46,7 @@ def build(
     announce("Planning")
     plan = plan_core(network, board, mode)
     report = report_of(plan, board, top=top, clock_mhz=clock_mhz)
-    demo, unbuilt = f"{top}_demo", []
+    demo = f"{top}_demo"
 
     with _replacing(folder) as work:
         if bitstream and board.family == ECP5:
@@ -61,15 +56,11 @@ def build(
             )
             report["routed"] = {"fmax_mhz": round(routed.fmax_mhz, 2)} | asdict(routed.resources)
         elif bitstream:
-            announce("Writing the demo")
+            announce("Placing and routing the demo with Vivado")
             sources = write_demo(
                 FlareNet(plan), plan.size, board=board, clock_mhz=clock_mhz, folder=work, name=demo
             )
-            if has_vivado():
-                announce("Placing and routing the demo with Vivado")
-                run_vivado(work, demo, sources)
-            else:
-                unbuilt = sources
+            run_vivado(work, demo, sources)
         announce("Writing Verilog")
         for name, text in _core_files(plan, board, top, clock_mhz).items():
             (work / name).write_text(text, newline="\n")
@@ -79,12 +70,6 @@ def build(
             report["synthesis"] = synthesis_report(synthesise(board, work, top))
         report["files"] = sorted(path.name for path in work.iterdir())
         (work / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", newline="\n")
-    if unbuilt:
-        raise UserError(
-            f"a bitstream for {board.name} needs Vivado, which is not on PATH. The core and the "
-            f"demo's {', '.join(unbuilt)} are written in {folder}; to make {demo}.bit, "
-            f"run `vivado -mode batch -source {demo}.tcl` there"
-        )
     return report
 
 

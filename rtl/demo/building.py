@@ -7,14 +7,14 @@ from amaranth.build import Platform
 from amaranth.lib import wiring
 
 from boards.bitstream import Routed, build_bitstream
-from boards.device import Board
+from boards.device import ECP5, Board
 from boards.on_board import open_platform
+from boards.tools import has_vivado
 from boards.vivado import write_sources
 from rtl.demo.top import Demo, cycles_a_bit
 from rtl.mode import Mode
 from rtl.verilog import to_verilog
 from weights.errors import UserError
-from weights.geometry import Size
 from weights.network import Network
 from weights.wrapping import wrapped
 
@@ -22,6 +22,11 @@ from weights.wrapping import wrapped
 def check_demo(network: Network, board: Board, mode: Mode, clock_mhz: float) -> None:
     """Refuse, without planning anything, a build that the demo could not run."""
     open_platform(board, clock_mhz)
+    if board.family != ECP5 and not has_vivado():
+        raise UserError(
+            f"a bitstream for {board.name} needs Vivado; put it on PATH, "
+            "or choose a board with an open toolchain, such as ecpix5"
+        )
     cycles_a_bit(clock_mhz * 1e6)
     for is_given, option, reason in (
         (mode.video_clock_mhz, "--video-clock", "has one clock"),
@@ -36,7 +41,7 @@ def check_demo(network: Network, board: Board, mode: Mode, clock_mhz: float) -> 
         if is_given:
             raise UserError(f"the demo {reason}; drop {option} or --bitstream")
 
-    size = mode.size or Size(*board.video_mode[:2])
+    size = mode.size_on(board)
     whole = wrapped(network, mode.wrapping.settled(network, size), size)
     ends = whole.inputs + whole.outputs
     channels, sizes = [whole.by_name[end].tensor.channels for end in ends], whole.sizes(size)

@@ -7,18 +7,26 @@ import pytest
 
 from weights import netfile
 from weights.errors import UserError
+from weights.geometry import Size
 from weights.model import run
 from weights.network import Metadata
 
-# Written by the first release. Never regenerate it: every later release must read it.
-VERSION_1 = Path(__file__).with_name("version-1.flarenet")
+# Each was written by the release that brought its version in. Never regenerate them.
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version-{n}.flarenet") for n in (1, 2))
 
 
-def test_a_version_1_file_still_gives_its_picture():
-    network = netfile.load(VERSION_1)
-    assert network.metadata == Metadata(channel_order="bgr", trained_size=256)
+@pytest.mark.parametrize(
+    ("path", "metadata", "digest"),
+    [
+        (VERSION_1, Metadata(channel_order="bgr", trained_size=256), "dbfa07d53faa50f2"),
+        (VERSION_2, Metadata(declared_size=Size(0, 0)), "57b2df391c8900a3"),
+    ],
+)
+def test_a_file_of_each_version_still_gives_its_picture(path, metadata, digest):
+    network = netfile.load(path)
+    assert network.metadata == metadata
     (result,) = run(network, [(np.arange(9 * 11 * 3) * 37 % 256).reshape(9, 11, 3)])
-    assert sha256(result.tobytes()).hexdigest()[:16] == "dbfa07d53faa50f2"
+    assert sha256(result.tobytes()).hexdigest()[:16] == digest
 
 
 def test_saving_what_was_loaded_gives_the_same_bytes(tmp_path):

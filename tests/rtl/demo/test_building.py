@@ -8,6 +8,7 @@ import pytest
 
 from boards.catalogue import find_board
 from rtl import project
+from rtl.demo import building
 from sim.toolchain import icarus
 from tests.builds import tclsh, tiny_mode, tiny_network
 from tests.networks import HALVING, ZCU
@@ -66,13 +67,19 @@ def build_for_zcu(folder):
     return project.build(tiny_network(), ZCU, tiny_mode(clock_mhz=250), folder, bitstream=True)
 
 
-def test_without_vivado_the_demos_sources_are_written_and_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(project, "has_vivado", lambda: False)
-    with pytest.raises(UserError, match=r"needs Vivado.*-source flarenet_demo\.tcl") as raised:
-        build_for_zcu(tmp_path)
+def test_without_vivado_an_amd_board_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "has_vivado", lambda: False)
+    with pytest.raises(UserError, match="needs Vivado"):
+        build_for_zcu(tmp_path / "build")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demos_sources_have_the_boards_pins_and_the_wanted_clock(tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "has_vivado", lambda: True)
+    monkeypatch.setattr(project, "run_vivado", lambda *arguments: None)
+    build_for_zcu(tmp_path)
     sources = {path.name: path.read_text() for path in tmp_path.glob("flarenet_demo*")}
     assert len(sources) == 4
-    assert all(name in str(raised.value) for name in sources)
     assert str(Path(project.__file__).parents[1]) not in "".join(sources.values())
     assert (tmp_path / "report.json").exists()
 
