@@ -34,7 +34,8 @@ class Outlet(wiring.Component):
         ──▶ [reg]─▶[reg]─▶[reg]─▶ [ depth words ] ──▶ o
         room ◀────────────────────┘
 
-    It passes a word a cycle, at most `latency(target)` cycles after its arrival.
+    It passes a word a cycle, at most `latency(target)` cycles after its arrival. Words that share
+    a row of a large RAM may also wait for that row to fill.
     """
 
     def __init__(self, target: Target, shape: ShapeLike, *, depth: int, in_luts: bool = False):
@@ -122,6 +123,10 @@ class Outlet(wiring.Component):
         m.d.comb += [write.en.eq(delay_valid(m, self.i.valid, 1)), write.data.eq(Cat(newest))]
 
         fetch = stored & tail.room
+        if sharing > 1:
+            # A row that is still filling is written again and again, and never read meanwhile.
+            whole_rows = Level("whole_rows", read.memory.depth, init=0)
+            fetch &= whole_rows.any | ~write.en
         row = split(delay(m, read.data, registers, "row"), Shape(self._width))
         oldest = select(delay(m, leaving.value, 1 + registers, "place"), row)
         m.d.comb += [
@@ -131,7 +136,10 @@ class Outlet(wiring.Component):
             tail.i.payload.eq(oldest),
         ]
         row_written = delay_valid(m, count(m, self.i.valid, arriving), 1)
-        return Strobes(fetch, row_written, row_read=count(m, fetch, leaving))
+        row_read = count(m, fetch, leaving)
+        if sharing > 1:
+            whole_rows.follow(m, up=row_written, down=row_read)
+        return Strobes(fetch, row_written, row_read)
 
 
 class Fifo(wiring.Component):

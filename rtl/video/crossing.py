@@ -68,7 +68,8 @@ class Crossing(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # At power-up the request has already crossed, so that no beat is taken and then lost.
-        pending, asked = Signal(init=1), Signal(init=1, reset_less=True)
+        pending = Signal(init=1)
+        asked = Signal(init=1, reset_less=True)
         # A stage longer than the pointers take, so that they have settled when it falls.
         clearing = synchronised(m, "video", asked, "clearing", stages=3, init=1)
         answered = synchronised(m, "sync", clearing, "answered", stages=3)

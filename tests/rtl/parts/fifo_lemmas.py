@@ -40,7 +40,8 @@ class BlockFifo:
         made, sharing = self._made, self._sharing
         m.d.comb += [port.addr.eq(n) for ports in self._rows for n, port in enumerate(ports)]
         words, tail_words = (Cat(port.data for port in ports) for ports in self._rows)
-        free, stored, tail_free, tail_stored = levels = [x._less_one + 1 for x in made["Level"]]
+        levels = [level._less_one + 1 for level in made["Level"]]
+        free, stored, *whole_rows, tail_free, tail_stored = levels
         arriving, leaving, writing, reading, tail_writing, tail_reading = (
             counter.value for counter in made["Counter"]
         )
@@ -55,6 +56,11 @@ class BlockFifo:
             yield counter.last == (counter.value == counter.values[-1])
         yield from (level >= 0 for level in levels)
         yield free + stored + being_written == self._depth
+        for rows in whole_rows:
+            yield (stored + leaving >= rows * sharing) & (stored + leaving < (rows + 1) * sharing)
+        # No row is read in the cycle that writes it.
+        (write,), read = made["ram"][0].write_ports, made["ram"][0].read_ports[-1]
+        yield ~(write.en & read.en & (write.addr == read.addr))
         yield tail_free + tail_stored + being_read == len(tail_words)
         yield tail_writing == wrapped(tail_reading + tail_stored, tail_words)
         oldest, next_place = (

@@ -32,7 +32,7 @@ def is_block_fifo_proved(folder, monkeypatch, *, sharing, depth):
         folder,
         queue.part,
         holds=depth + 7,
-        patience=latency,
+        patience=latency + sharing - 1,
         lemmas=queue.lemmas,
         method=INDUCTION,
     )
