@@ -161,7 +161,7 @@ def _is_model(entry: Entry) -> bool:
 
 
 def _entries(path: Path, model: Entry) -> list[Entry]:
-    if "layers" not in model["config"]:
+    if not _is_model(model) or "layers" not in model["config"]:
         raise UserError(f"{path} is a subclassed model; rebuild it as Functional or Sequential")
     entries: list[Entry] = model["config"]["layers"]
     _check_count(path, len(entries))

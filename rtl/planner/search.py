@@ -150,7 +150,7 @@ class Planner:
                     plan, network, again = rival, other, again | {copy: skip}
 
         haste = period(network).height / 4
-        while self._lacks_memory(plan) and haste >= 1:
+        while (self._lacks_memory(plan) or self._is_mostly_memory(plan)) and haste >= 1:
             rival = self._haggle(network, again, cycles, haste)
             if not rival or self._demerit(rival) >= self._demerit(plan):
                 break
@@ -159,6 +159,10 @@ class Planner:
 
     def _lacks_memory(self, plan: Plan) -> bool:
         return bool(self.shortfall(plan).keys() & {"bram18", "uram"})
+
+    def _is_mostly_memory(self, plan: Plan) -> bool:
+        memory = Resources(bram18=plan.cost.bram18, uram=plan.cost.uram)
+        return 2 * self._target.price(memory) > self._target.price(plan.cost)
 
     def _haggle(
         self, network: Network, again: Mapping[str, str], cycles: int, haste: float

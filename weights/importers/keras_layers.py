@@ -1,4 +1,4 @@
-"""What each Keras layer and operation becomes. A new kind is one entry in `LAYERS` or `OPERATIONS`.
+"""What each Keras layer becomes. A new kind is one entry in `LAYERS`.
 
 A lowering's keyword parameters are the settings that it honours. Any other that is set is refused.
 """
@@ -9,13 +9,10 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from math import floor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from weights import keras_file
-from weights.errors import UserError
 from weights.importers import arithmetic, moves, windows
 from weights.importers.builder import (
     CHANNELS_FIRST,
@@ -27,7 +24,6 @@ from weights.importers.builder import (
     require,
 )
 from weights.importers.functions import FUNCTIONS
-from weights.importers.lowering import Operation, Program
 from weights.importers.moves import picture
 from weights.resampling import HALF, half_pixel
 from weights.trees import leaves
@@ -37,53 +33,12 @@ IDLE = re.compile(
     r".*(initializer|regularizer|constraint)|(batch_)?input_shape|name|trainable|autocast|seed"
     r"|(renorm_)?momentum|synchronized|fused|rate|noise_shape|stddev|filters|function"
 )
-FLOAT_TYPE = re.compile(r"float(16|32|64)")
+FLOAT_TYPE = re.compile(
+    r"(^|'|mixed_)b?float(16|32|64)"
+)  # and not a policy such as int8_from_float32
 
 
-def program(path: Path) -> Program:
-    model = keras_file.read(path)
-    inputs = [layer for layer in model.layers if layer.kind == "InputLayer"]
-    if len(inputs) != 1 or len(model.outputs) != 1:
-        raise UserError(
-            f"{path} has {len(inputs)} inputs and {len(model.outputs)} outputs; "
-            "save a model that takes one picture and gives one"
-        )
-    (source,) = inputs
-    return Program(
-        path=path,
-        input=source.name,
-        shape=source.config.get("batch_shape") or source.config.get("batch_input_shape") or (),
-        layouts=(CHANNELS_LAST, CHANNELS_FIRST),
-        operations=[
-            _operation(layer, model.keras_version) for layer in model.layers if layer is not source
-        ],
-        output=model.outputs[0],
-    )
-
-
-def _operation(layer: keras_file.Layer, keras_version: int) -> Operation:
-    kind, settings = layer.kind, _settings(layer.config | layer.keywords)
-    if kind in ("TFOpLambda", "SlicingOpLambda"):
-        kind = f"tf.{layer.config.get('function')}"
-    if kind.startswith(("tf.", "ops.")):
-        name = keras_file.snake_case(kind.rsplit(".", 1)[1]).strip("_")
-        lowering = OPERATIONS.get(name) if not kind.startswith("tf.compat.v1.image") else None
-    else:
-        lowering = LAYERS.get(kind)
-    if keras_version < 3 and settings.get("activation") == "hard_sigmoid":
-        settings["activation"] = "hard_sigmoid_2"
-    return Operation(
-        name=layer.name,
-        kind=kind,
-        lowering=lowering,
-        arguments=layer.arguments,
-        attributes=settings | ({"weights": layer.weights} if layer.weights else {}),
-        outputs=[layer.name],
-        in_keras=layer.is_top_level and kind in LAYERS and kind not in ("Permute", "Reshape"),
-    )
-
-
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
+def settings_of(config: dict[str, Any]) -> dict[str, Any]:
     """Those that are in force. Every lowering's defaults are None or False, or else are stated."""
     return {
         key: value
@@ -109,7 +64,7 @@ def _activation(b: Builder, x: Any, *, activation: Any = "linear", inside: bool 
     if isinstance(activation, dict):  # a function or a layer, where its name would have done
         kind, config = activation["class_name"], activation["config"]
         if kind in ("ReLU", "LeakyReLU", "ELU"):
-            return LAYERS[kind](b, x, **_settings(config))
+            return LAYERS[kind](b, x, **settings_of(config))
         is_built_in = kind == "function" and str(activation.get("registered_name")) in (
             config,
             kind,
@@ -180,7 +135,8 @@ def _dense(
 ) -> Picture:
     require(len(x.shape) == 4, "it is supported only on each pixel of a picture")
     y = picture(b, x, CHANNELS_LAST)
-    y = b.conv(y, weights[0].reshape(1, 1, y.channels, units), weights[1] if use_bias else 0)
+    kernel, bias = weights if use_bias else (*weights, 0)
+    y = b.conv(y, kernel.reshape(1, 1, y.channels, units), bias)
     return _activation(b, y, activation=activation, inside=True)
 
 
@@ -312,53 +268,6 @@ def _merge(operation: Callable[..., Any]) -> Callable[..., Any]:
     return lambda b, inputs: operation(b, *inputs)
 
 
-def _blocks(
-    how: Callable[[Any, int], Any], b: Builder, x: Streamed, block_size: int, data_format: str = ""
-) -> Streamed:
-    one_of("data_format", data_format, "", "NHWC", "channels_last")
-    return moves.move(b, x, lambda index: how(index, block_size))
-
-
-def _pad(
-    b: Builder,
-    x: Streamed,
-    paddings: Any = None,
-    mode: str = "constant",
-    constant_values: Any = None,
-    *,
-    pad_width: Any = None,
-) -> Picture:
-    widths = pad_width if paddings is None else paddings
-    return windows.pad_axes(b, picture(b, x), widths, mode.lower(), constant_values)
-
-
-def _clip(
-    b: Builder,
-    x: Streamed,
-    clip_value_min: Any = None,
-    clip_value_max: Any = None,
-    *,
-    x_min: Any = None,
-    x_max: Any = None,
-) -> Picture:
-    limits = (x_min, x_max) if clip_value_min is None else (clip_value_min, clip_value_max)
-    return arithmetic.clip(b, x, *limits)
-
-
-def _slice(b: Builder, x: Streamed, key: Any = None, *, slice_spec: Any = None) -> Streamed:
-    def part(each: Any) -> Any:
-        return slice(each["start"], each["stop"], each["step"]) if isinstance(each, dict) else each
-
-    key = slice_spec if key is None else key
-    return moves.move(
-        b, x, lambda index: index[tuple(map(part, key if isinstance(key, list) else [key]))]
-    )
-
-
-def _binary(operation: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda b, x, y: operation(b, x, y)
-
-
 ACTIVATIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(arithmetic.named, name) for name in FUNCTIONS},
     "hard_sigmoid_2": partial(arithmetic.named, "hard_sigmoid", alpha=0.2),  # as Keras 2 has it
@@ -402,29 +311,4 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "ThresholdedReLU": lambda b, x, *, theta: _relu(b, x, threshold=theta),
     "UpSampling2D": _upsampling,
     "ZeroPadding2D": _zero_padding,
-}
-
-# `keras.ops` in Keras 3, and TensorFlow's functions in Keras 2.
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    **ACTIVATIONS,
-    **dict.fromkeys(["clip", "clip_by_value"], _clip),
-    **dict.fromkeys(["concat", "concatenate"], arithmetic.concatenate),
-    **dict.fromkeys(["divide", "true_divide", "truediv"], arithmetic.divide),
-    **dict.fromkeys(["get_item", "getitem"], _slice),
-    **dict.fromkeys(["pow", "power"], _binary(partial(arithmetic.pointwise, np.power))),
-    "add": _binary(arithmetic.add),
-    "cast": _same,
-    "depth_to_space": partial(_blocks, moves.depth_to_space),
-    "identity": _same,
-    "maximum": _binary(partial(arithmetic.extreme, 1)),
-    "minimum": _binary(partial(arithmetic.extreme, -1)),
-    "multiply": _binary(arithmetic.multiply),
-    "negative": lambda b, x: arithmetic.multiply(b, x, -1),
-    "pad": _pad,
-    "repeat": lambda b, x, repeats, axis: moves.move(
-        b, x, lambda index: index.repeat(repeats, axis)
-    ),
-    "space_to_depth": partial(_blocks, moves.space_to_depth),
-    "subtract": arithmetic.subtract,
-    "transpose": lambda b, x, perm=None, axes=None: moves.transpose(b, x, perm or axes),
 }

@@ -1,10 +1,9 @@
 """Runs a model's operations on a `Builder`, and reports all that it cannot build at once."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from inspect import signature
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +19,10 @@ from weights.importers.builder import (
     UnsupportedError,
     require,
 )
+from weights.importers.lineage import Lineage
 from weights.importers.moves import picture
 from weights.importers.ports import connected
+from weights.importers.program import Operation, Program
 from weights.importers.simplify import fuse, leading_to
 from weights.names import plain_name
 from weights.network import Metadata
@@ -39,34 +40,6 @@ REASONS = {
 }
 # What wrong settings or shapes raise in a lowering.
 _DAMAGE = LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Operation:
-    """`lowering(builder, *arguments, **attributes)`, where an `Output` stands for its value."""
-
-    name: str
-    kind: str
-    lowering: Callable[..., Any] | None
-    arguments: Sequence[Any]
-    attributes: Mapping[str, Any]
-    outputs: Sequence[str]
-    in_keras: bool = False  # Keras can run it alone, by its name
-
-    @property
-    def label(self) -> str:
-        return f"{self.name!r} ({repr(self.kind)[1:-1]})"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Program:
-    path: Path
-    input: str
-    shape: Sequence[int | None]
-    layouts: Sequence[str]  # that the input may have, the likeliest first
-    operations: Sequence[Operation]
-    output: str
-    constants: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Attempt(NamedTuple):
@@ -103,7 +76,7 @@ def lower(program: Program, metadata: Metadata) -> Graph:
             f"the input of {program.path} has the shape {list(shape)}; "
             "save a model that takes a batch of pictures with 1 to 6 channels"
         )
-    heading = f"cannot build {program.path}; replace these layers (see docs/models.md):"
+    heading = f"cannot build {program.path}; replace these layers (see docs/importing.md):"
     raise UserError("\n  ".join([heading, *problems]))
 
 
@@ -115,7 +88,7 @@ def _attempt(program: Program, layout: str, side: int) -> Attempt:
     b.nodes[source.name] = source
     size = Size(stated["w"] or side, stated["h"] or side)
     first = Picture(node=source, unpadded=size, axes=layout, batch=stated["n"] or 1)
-    values, lineage = {**program.constants, program.input: first}, _Lineage(program.input)
+    values, lineage = {**program.constants, program.input: first}, Lineage(program.input)
 
     unsupported, damaged = list[str](), list[str]()
     labels: dict[str | None, str] = {each.name: each.label for each in program.operations}
@@ -200,36 +173,3 @@ def _differences(first: Attempt, second: Attempt) -> Iterator[str]:
     for name in dict.fromkeys([*geometry[0], *geometry[1]]) if not second.problems else ():
         if geometry[0].get(name) != geometry[1].get(name):
             yield f"{name!r}: its window depends on the frame's size; give the model a fixed one"
-
-
-class _Lineage:
-    """Marks each node that Keras can check with the layers that make it: see `graph.Node`."""
-
-    def __init__(self, source: str) -> None:
-        # For each value: layers that have made no node yet, and the layers that those read.
-        self._made: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {source: ((), (source,))}
-
-    def note(
-        self,
-        b: Builder,
-        operation: Operation,
-        read: list[str],
-        values: dict[str, Any],
-        is_new: bool,
-    ) -> None:
-        name, made = operation.outputs[0], [self._made.get(each) for each in read]
-        if not (operation.in_keras and isinstance(result := values[name], Picture)):
-            return
-        known = [each for each in made if each]
-        if len(read) == 1 and result is values[read[0]]:  # it does nothing
-            if known:
-                self._made[name] = known[0]
-            return
-        layers = (*(layer for waiting, _ in known for layer in waiting), name)
-        is_chain = len(known) == len(read) and (len(read) == 1 or len(layers) == 1)
-        reads = tuple(source for _, sources in known for source in sources if is_chain)
-        if not is_new and reads:
-            self._made[name] = layers, reads
-        elif is_new and not result.padding and result.axes == "nhwc":
-            b.nodes[result.node.name] = replace(result.node, layers=layers, reads=reads)
-            self._made[name] = (), (name,)

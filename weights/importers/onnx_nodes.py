@@ -24,8 +24,8 @@ from weights.importers.builder import (
     one_of,
     require,
 )
-from weights.importers.lowering import Operation, Program
 from weights.importers.moves import picture
+from weights.importers.program import Operation, Program
 from weights.keras_file import snake_case
 from weights.resampling import HALF, Placement, Rounding, half_pixel
 from weights.trees import Output

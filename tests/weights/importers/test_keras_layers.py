@@ -114,6 +114,15 @@ def test_a_live_model_gives_what_its_file_gives(keras_file, brief_calibration):
         np.testing.assert_array_equal(*(next(run(each, [frame])) for each in (live, saved)))
 
 
+def test_a_layer_that_keras_has_quantised_is_refused(tmp_path):
+    keras = import_module("keras")
+    model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Dense(3, name="small")])
+    model.quantize("int8")
+    model.save(tmp_path / "model.keras")
+    with pytest.raises(UserError, match=r"'small'.*(dtype|quantization_config)="):
+        import_model(tmp_path / "model.keras")
+
+
 def test_a_lambda_is_refused_and_never_run(keras_file, tmp_path):
     marker = str(tmp_path / "ran")
 
