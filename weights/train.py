@@ -2,19 +2,19 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from weights.errors import exit_on_user_error
+from weights.errors import UserError, exit_on_user_error
 from weights.precision import Precision
 from weights.training.command import at_least, require
-from weights.training.settings import DEFAULTS, FINE_TUNING_RATE, Settings
+from weights.training.settings import FINE_TUNING_RATE, SCHEDULES, TRANSFER, Settings, defaults
 
-ARCHITECTURES = "flarenet", "flarenet-simple"
-LOSSES = "ssim", "sparse_ssim", "mae", "mse", "rmse", "dark", "edges"
+ARCHITECTURES = "flarenet", "flarenet-simple", TRANSFER
+LOSSES = "ssim", "sparse_ssim", "mae", "mse", "rmse", "dark", "edges", "harm"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -45,6 +45,12 @@ def parser() -> argparse.ArgumentParser:
     data.add_argument(
         "--size", type=at_least(32), metavar="N", help=f"side of a sample (default: {usual.size})"
     )
+    data.add_argument(
+        "--wide-share",
+        type=_share,
+        metavar="X",
+        help=f"of batches that are twice as wide, like video (default: {usual.wide_share})",
+    )
 
     model = parser.add_argument_group("model")
     origin = model.add_mutually_exclusive_group()
@@ -59,15 +65,22 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME|FILE",
         help="a shipped, .keras or .h5 model to fine-tune",
     )
+    model.add_argument(
+        "--encoder", metavar="FILE", help=f"a MobileNetV2 saved as .keras or .h5, for {TRANSFER}"
+    )
+    model.add_argument(
+        "--freeze-encoder", action="store_true", help="train only the decoder that follows it"
+    )
     model.add_argument("--bgr", action="store_true", help="the model takes and gives BGR")
     model.add_argument("--precision", metavar="wNaM", help=f"(default: {usual.precision})")
 
     course = parser.add_argument_group("course")
     course.add_argument(
         "--schedule",
-        choices=DEFAULTS,
+        choices=SCHEDULES,
         help="anneal (the default): SOAP, with a rate that falls to zero. thesis: Nadam at 0.001, "
-        "SSIM loss, batches of 12, and up to 200 epochs of 23,644 samples, with early stopping",
+        "SSIM loss, batches of 12, and up to 200 epochs of 23,644 samples, with early stopping "
+        f"({TRANSFER}: 0.0001, 8 and 100)",
     )
     course.add_argument(
         "--loss",
@@ -87,6 +100,7 @@ def parser() -> argparse.ArgumentParser:
         ("qat_steps", 0, "steps of quantisation-aware training"),
         ("epoch_steps", 1, "steps between validations and checkpoints"),
         ("batch_size", 1, "samples a step"),
+        ("clean_tries", 1, "flare-free samples to try, of which the most damaged one trains"),
         ("seed", 0, "decides the first weights and every sample"),
     ):
         course.add_argument(
@@ -103,7 +117,12 @@ def parser() -> argparse.ArgumentParser:
 
 def settings_from(options: dict[str, object]) -> Settings:
     """The schedule's defaults, under the options that were given."""
-    settings = DEFAULTS[str(options.get("schedule", Settings.schedule))]
+    architecture = str(options.get("architecture", Settings.architecture))
+    if architecture == TRANSFER and "encoder" not in options:
+        raise UserError(f"{TRANSFER} needs an encoder; give --encoder FILE, a saved MobileNetV2")
+    if architecture != TRANSFER and options.keys() & {"encoder", "freeze_encoder"}:
+        raise UserError(f"only {TRANSFER} has an encoder; give --architecture {TRANSFER}")
+    settings = defaults(str(options.get("schedule", Settings.schedule)), architecture)
     if "start" in options:
         settings = replace(settings, learning_rate=FINE_TUNING_RATE)
     given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
@@ -113,8 +132,8 @@ def settings_from(options: dict[str, object]) -> Settings:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(parser().parse_args(arguments))
     out = options.pop("out")
-    settings = settings_from(options)
     with exit_on_user_error():
+        settings = settings_from(options)
         Precision.parse(settings.precision)
         require("cv2", "matplotlib", "tensorflow")
         from weights.training.dataset import Dataset
@@ -132,13 +151,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print(f"Wrote {out / FLOAT_MODEL} and {out / QUANTISED_MODEL}")
 
 
-def _positive(text: str) -> float:
+def _number(text: str, allowed: Callable[[float], bool], meaning: str) -> float:
     try:
-        if isfinite(value := float(text)) and value > 0:
+        if isfinite(value := float(text)) and allowed(value):
             return value
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number {meaning}")
+
+
+def _positive(text: str) -> float:
+    return _number(text, lambda value: value > 0, "above zero")
+
+
+def _share(text: str) -> float:
+    return _number(text, lambda value: 0 <= value <= 1, "from 0 to 1")
 
 
 def _loss(text: str) -> tuple[tuple[str, float], ...]:

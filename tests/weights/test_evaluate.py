@@ -99,7 +99,16 @@ def test_the_default_meets_its_mean_targets_on_photographs(outside_data, tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="a known failure of the shipped weights: see their card")
-def test_no_flare_free_photograph_comes_back_under_32_db(outside_data, tmp_path):
-    found = scores(tmp_path, "--clean", outside_data / "scenes/kodak")
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "scenes/kodak",
+        pytest.param(
+            "flare/night/target",
+            marks=pytest.mark.xfail(strict=True, reason="it dims their lamps' glow: see its card"),
+        ),
+    ],
+)
+def test_no_flare_free_photograph_comes_back_under_32_db(folder, outside_data, tmp_path):
+    found = scores(tmp_path, "--clean", outside_data / folder)
     assert found["clean"]["integer"]["worst_psnr"] >= 32

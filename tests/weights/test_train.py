@@ -6,8 +6,12 @@ import pytest
 
 from tests.weights.training.pictures import brightened_pairs, folder_of, photographs
 from weights import model, netfile, train
+from weights.errors import UserError
 from weights.images import read_image, write_image
-from weights.training import architectures, loop, losses, run
+from weights.load import SHIPPED
+from weights.training import architectures, losses, schedules
+from weights.training.encoder import mobilenet_encoder
+from weights.training.start import rebuilt
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +24,14 @@ def tiny(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.keras"
     keras.Model(picture, keras.layers.ReLU(1.0)(keras.layers.Add()([picture, x]))).save(path)
     return path
+
+
+def mobilenet(path, channels=3, alpha=0.35):
+    keras.utils.set_random_seed(0)
+    shape = 32, 32, channels
+    saved = keras.applications.MobileNetV2(shape, alpha, include_top=False, weights=None)
+    saved.save(path)
+    return saved
 
 
 def command(*words, **options):
@@ -61,15 +73,15 @@ def test_a_killed_run_resumes_to_the_same_bytes(tiny, tmp_path, monkeypatch):
     options = {"pairs": brightened_pairs(tmp_path / "pairs"), "steps": 6, "epoch_steps": 3}
     command("--from", tiny, out=tmp_path / "whole", **options)
 
-    drawn = []
+    drawn, anneal = [], schedules.anneal
 
-    def batch_until_killed(*arguments):
+    def anneal_until_killed(*arguments):
         drawn.append(None)
         if len(drawn) == 5:
             raise KeyboardInterrupt
-        return run.batch(*arguments)
+        return anneal(*arguments)
 
-    monkeypatch.setattr(loop, "batch", batch_until_killed)
+    monkeypatch.setattr(schedules, "anneal", anneal_until_killed)
     with pytest.raises(SystemExit, match="130"):
         command("--from", tiny, out=tmp_path / "killed", **options)
     assert not (tmp_path / "killed/model.flarenet").exists()
@@ -88,6 +100,41 @@ def test_listing_1_trains_from_scratch_on_the_thesiss_schedule(tmp_path):
     recorded = json.loads((tmp_path / "run/run.json").read_text())
     assert (recorded["loss"], recorded["learning_rate"]) == ([["ssim", 1.0]], 1e-3)
     assert netfile.load(tmp_path / "run/model.flarenet").metadata.precision == "w8a8"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("suffix", "frozen"), [(".keras", False), (".h5", True)])
+def test_flarenet_tl_trains_from_a_users_encoder(suffix, frozen, tmp_path):
+    path, out = tmp_path / f"encoder{suffix}", tmp_path / "run"
+    encoder, pairs = mobilenet(path), brightened_pairs(tmp_path / "pairs")
+    options = {"architecture": "flarenet-tl", "encoder": path, "schedule": "thesis", "steps": 2}
+    command(*["--freeze-encoder"] * frozen, pairs=pairs, out=out, **options)
+
+    trained = keras.saving.load_model(out / "model.keras")
+    assert trained.count_params() == 141_646
+    before, after = (np.array(each.get_layer("Conv1").kernel) for each in (encoder, trained))
+    assert np.allclose(after, before, atol=0.01)
+    assert np.array_equal(after, before) == frozen
+    assert np.any(trained.get_layer("first1_norm").moving_mean)
+    frame = read_image(pairs / "input/0.png")
+    assert next(model.run(netfile.load(out / "model.flarenet"), [frame])).shape == frame.shape
+
+
+@pytest.mark.parametrize(
+    ("options", "named"), [({"channels": 1}, "Conv1"), ({"alpha": 0.1}, "alpha")]
+)
+def test_a_mobilenet_of_another_shape_is_refused(options, named, tmp_path):
+    mobilenet(tmp_path / "encoder.keras", **options)
+    with pytest.raises(UserError, match=f"its {named} is"):
+        mobilenet_encoder(tmp_path / "encoder.keras")
+
+
+def test_flarenet_tl_on_the_thesiss_weights_is_the_thesiss_model(outside_data):
+    path = outside_data / "thesis/FlareNet_TL.h5"
+    ours, theirs = architectures.flarenet_tl(mobilenet_encoder(path)), rebuilt(path)
+    ours.set_weights(theirs.get_weights())
+    picture = photographs(1)[0][None] / np.float32(255)
+    assert np.allclose(ours(picture), theirs(picture), atol=1e-5)
 
 
 def test_another_runs_folder_and_a_users_folder_are_left_alone(tiny, tmp_path, capsys):
@@ -136,6 +183,12 @@ def test_a_fault_in_the_pictures_is_named_before_anything_is_written(
         ({"from": "flarenet-simple", "size": 40}, "multiple of 16"),
         ({"from": "flarenet-simple", "draft_steps": 1}, "--draft-steps"),
         ({"flares": "."}, "--scenes"),
+        ({"wide_share": 2}, "from 0 to 1"),
+        ({"architecture": "flarenet-tl"}, "give --encoder"),
+        ({"encoder": "encoder.keras"}, "give --architecture flarenet-tl"),
+        ({"architecture": "flarenet-tl", "encoder": "absent.keras"}, "no file absent.keras"),
+        ({"architecture": "flarenet-tl", "encoder": __file__}, "not a Keras model"),
+        ({"architecture": "flarenet-tl", "encoder": SHIPPED / "flarenet.keras"}, "MobileNetV2"),
     ],
 )
 def test_a_wrong_option_is_named(options, named, tmp_path, capsys):

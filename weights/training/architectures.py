@@ -1,4 +1,4 @@
-"""The networks that can be trained from scratch. All take RGB in 0..1, at any size."""
+"""The networks that can be trained anew. All take RGB in 0..1, at any size."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,8 @@ from keras import KerasTensor, layers
 
 # `twin.without_outer_scale` finds the layers that cross between full and half size by this prefix.
 OUTER = "outer_"
+LOOK_AHEAD = 56  # rows
+NORM_MOMENTUM = 0.9  # with MobileNetV2's own 0.999, the statistics would lag a whole short run
 # The head starts with a knee in the shadows and one in the highlights, of each colour and of grey.
 TONES = [
     [-1, 0, 0, 1, 0, 0, -0.3, 0.3],
@@ -42,11 +44,34 @@ def flarenet_simple() -> keras.Model:
     return keras.Model(picture, _conv(x, 3, 1, "colour", "sigmoid"), name="flarenet_simple")
 
 
+def flarenet_tl(encoder: keras.Model) -> keras.Model:
+    """The thesis's FlareNet-TL, on an encoder that gives features at strides 2, 4, 8 and 16."""
+
+    def separable(x: KerasTensor, channels: int, name: str) -> KerasTensor:
+        return layers.SeparableConv2D(channels, 3, padding="same", name=name)(x)
+
+    skips = [encoder.input, *encoder.outputs]
+    x = skips.pop()
+    for stride, channels in ((8, 64), (4, 48), (2, 32), (1, 16)):
+        x = layers.UpSampling2D(2, name=f"up{stride}")(x)
+        x = layers.Concatenate(name=f"skip{stride}")([x, skips.pop()])
+        for name in (f"first{stride}", f"second{stride}"):
+            x = layers.BatchNormalization(name=f"{name}_norm")(separable(x, channels, name))
+            x = layers.ReLU(name=f"{name}_relu")(x)
+    clean = layers.Activation("sigmoid", name="clean")(separable(x, 3, "colour"))
+    model = keras.Model(encoder.input, clean, name="flarenet_tl")
+    for layer in model.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = NORM_MOMENTUM
+    return model
+
+
 def flarenet() -> keras.Model:
     """A U-Net estimates the flare at half size; a small head takes it out of each pixel.
 
-    A layer's number is its stride. Every row that a kernel reaches down is a row of every skip
-    beside it to store, and columns are free, so the coarse kernels are wider than they are tall.
+    A layer's number is its stride. Every row that a kernel reaches down is a row of video to hold
+    until its result is ready, while rows above and columns are nearly free. So most coarse kernels
+    look only upwards, and no output depends on input more than `LOOK_AHEAD` rows below it.
     """
     picture = keras.Input((None, None, 3), name="picture")
     half = layers.AveragePooling2D(2, name=f"{OUTER}pool")(picture)
@@ -55,15 +80,16 @@ def flarenet() -> keras.Model:
     skip8 = _conv(_conv(skip4, 48, 2, "down8", strides=2), 48, 3, "encode8")
     x = _conv(skip8, 64, 2, "down16", strides=2)
 
-    # Beside the three convolutions below rather than after them, so it adds no rows of delay.
-    context = _conv(_conv(x, 48, 2, "down32", strides=2), 48, (3, 5), "context32")
-    context = _transposed(_conv(context, 48, (1, 7), "across32"), 64, "up16")
-    deep = _conv(_conv(x, 64, 3, "first16"), 64, 3, "second16", None)
-    x = _join(x, deep, "inner16")
-    x = _join(_conv(x, 64, 3, "third16", None), context, "skip16")
-    x = _conv(x, 64, (1, 3), "decode16")
+    # A stride-32 tile reaches as far down as `first16` does, so the two run side by side.
+    context = _upward(_conv(x, 48, 2, "down32", strides=2), 48, (2, 5), "context32")
+    # Only a source elsewhere in the frame tells a veil of flare from mist.
+    far = _upward(_upward(context, 24, (8, 1), "tall32"), 48, (1, 13), "wide32", None)
+    context = _conv(_join(context, far, "far32"), 48, (1, 7), "across32")
+    deep = _upward(_conv(x, 64, 3, "first16"), 64, (2, 3), "second16", None)
+    x = _upward(_join(x, deep, "inner16"), 64, (3, 3), "third16", None)
+    x = _conv(_join(x, _transposed(context, 64, "up16"), "skip16"), 64, (1, 3), "decode16")
 
-    x = _conv(_join(skip8, _transposed(x, 48, "up8"), "skip8"), 48, 3, "decode8")
+    x = _upward(_join(skip8, _transposed(x, 48, "up8"), "skip8"), 48, (3, 3), "decode8")
     x = _enlarged(_conv(x, 32, 1, "narrow8", None), "up4")
     x = _conv(_join(skip4, x, "skip4"), 32, 3, "decode4")
     x = _enlarged(_conv(x, 16, 1, "narrow4", None), "up2")
@@ -80,9 +106,10 @@ def flarenet() -> keras.Model:
     return keras.Model(picture, clean, name="flarenet")
 
 
-ARCHITECTURES: dict[str, Callable[[], keras.Model]] = {
+ARCHITECTURES: dict[str, Callable[..., keras.Model]] = {
     "flarenet": flarenet,
     "flarenet-simple": flarenet_simple,
+    "flarenet-tl": flarenet_tl,
 }
 
 
@@ -93,16 +120,30 @@ def _conv(
     name: str,
     activation: str | None = "relu",
     strides: int = 1,
+    padding: str = "same",
 ) -> KerasTensor:
     return layers.Conv2D(
         channels,
         kernel,
         strides,
-        "same",
+        padding,
         activation=activation,
         kernel_initializer="he_normal" if activation else "lecun_normal",
         name=name,
     )(x)
+
+
+def _upward(
+    x: KerasTensor,
+    channels: int,
+    kernel: tuple[int, int],
+    name: str,
+    activation: str | None = "relu",
+) -> KerasTensor:
+    """A convolution whose lowest row of taps is on the output's own row."""
+    rows, columns = kernel
+    x = layers.ZeroPadding2D(((rows - 1, 0), (columns // 2,) * 2), name=f"{name}_pad")(x)
+    return _conv(x, channels, kernel, name, activation, padding="valid")
 
 
 def _correction(x: KerasTensor, name: str) -> KerasTensor:

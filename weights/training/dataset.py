@@ -49,18 +49,24 @@ class Dataset:
             Dataset(self.scenes[HELD_OUT], self.flares[HELD_OUT], self.pairs[HELD_OUT]),
         )
 
-    def sampler(self, size: int, seed: int) -> Sampler:
-        """Draws simulated and real pairs equally often, where there are both."""
-        samplers: list[Sampler] = []
-        if self.scenes:
-            samplers.append(Simulator(self.scenes, size, seed, self.flares))
-        if self.pairs:
-            samplers.append(real_pairs(self.pairs, size))
+    def sampler(self, size: int, seed: int) -> "Mixture":
+        """It holds enough detail for pairs of `size`, or with some softness of twice that."""
+        return Mixture(
+            Simulator(self.scenes, size, seed, self.flares) if self.scenes else None,
+            real_pairs(self.pairs, size) if self.pairs else None,
+        )
 
-        def sample(rng: Generator) -> Pair:
-            return pick(rng, samplers)(rng)
 
-        return sample
+@dataclass(frozen=True)
+class Mixture:
+    """A `Sampler` of simulated and real pairs, equally often where there are both."""
+
+    simulator: Simulator | None
+    real: Sampler | None
+
+    def __call__(self, rng: Generator, size: int) -> Pair:
+        samplers: list[Sampler] = [each for each in (self.simulator, self.real) if each]
+        return pick(rng, samplers)(rng, size)
 
 
 def _kept(items: Sequence[T]) -> Sequence[T]:

@@ -17,8 +17,8 @@ from weights.errors import UserError
 from weights.files import write_whole
 from weights.graph import WHITE
 from weights.images import Frame
+from weights.training.batches import Batches
 from weights.training.losses import Loss
-from weights.training.samples import Sampler, batch
 from weights.training.schedules import Schedule
 
 
@@ -32,24 +32,23 @@ class Epoch:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """One stretch of training. `forward` takes and gives batches of pictures in 0..1."""
+    """One stretch of training."""
 
-    forward: Callable[[tf.Tensor], tf.Tensor]
+    forward: Callable[[tf.Tensor, bool], tf.Tensor]  # of a batch in 0..1, and whether it trains
     variables: Sequence[keras.Variable]
     optimiser: keras.optimizers.Optimizer
     loss: Loss
     schedule: Schedule
     learning_rate: float
-    sampler: Sampler
+    batches: Batches
     validation: Sequence[tuple[Frame, Frame]]  # batches
     steps: int
     epoch_steps: int
-    batch_size: int
     seed: tuple[int, ...]
 
-    def loss_on(self, flared: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        result = self.forward(tf.cast(flared, tf.float32) / WHITE)
-        return self.loss(tf.cast(target, tf.float32) / WHITE, tf.cast(result, tf.float32))
+    def loss_on(self, flared: tf.Tensor, target: tf.Tensor, training: bool = False) -> tf.Tensor:
+        flared, target = (tf.cast(pictures, tf.float32) / WHITE for pictures in (flared, target))
+        return self.loss(flared, target, tf.cast(self.forward(flared, training), tf.float32))
 
 
 def validation_loss(stage: Stage) -> float:
@@ -66,7 +65,7 @@ def fit(stage: Stage, checkpoint: Path) -> Iterator[tuple[int, list[Epoch]]]:
     @tf.function(autograph=False)
     def learn(flared: tf.Tensor, target: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            loss = stage.loss_on(flared, target)
+            loss = stage.loss_on(flared, target, training=True)
         stage.optimiser.learning_rate = rate
         stage.optimiser.apply(tape.gradient(loss, trainable), trainable)
         return loss
@@ -79,9 +78,7 @@ def fit(stage: Stage, checkpoint: Path) -> Iterator[tuple[int, list[Epoch]]]:
         share = stage.schedule(step, stage.steps, [epoch.validation for epoch in epochs])
         if share is None:
             return
-        pictures = batch(
-            stage.sampler, np.random.default_rng([*stage.seed, step]), stage.batch_size
-        )
+        pictures = stage.batches(np.random.default_rng([*stage.seed, step]))
         losses.append(float(learn(*pictures, tf.constant(share * stage.learning_rate, tf.float32))))
         if not isfinite(losses[-1]):
             raise UserError(f"training diverged at step {step}; lower --learning-rate")

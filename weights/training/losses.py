@@ -7,9 +7,12 @@ import tensorflow as tf
 
 from weights.training.metrics import SIGMA, WINDOW, similarity
 
-Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+Measure = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # of the target and the result
+Loss = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # of the input and those two
 PICTURE_AXES = (1, 2, 3)
 FLOOR = 1e-6  # under each square root, whose slope at zero is infinite
+VISIBLE_HARM = 0.015  # an RMSE, about 36 dB
+HARM_BANDS = 4
 
 
 def mae(target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
@@ -33,8 +36,13 @@ def dark(target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
 def edges(target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
     """RMSE of the error's slope, where streaks and blocks show far more than haze does."""
     error = result - target
-    here = error[:, :-2, :-2]
-    return tf.sqrt(mse(here, error[:, 2:, :-2]) + mse(here, error[:, :-2, 2:]) + FLOOR)
+    _, height, width, _ = error.shape
+    # The gradient of `tf.slice` is many times faster than that of indexing.
+    here, below, right = (
+        tf.slice(error, (0, row, column, 0), (-1, height - 2, width - 2, -1))
+        for row, column in ((0, 0), (2, 0), (0, 2))
+    )
+    return tf.sqrt(mse(here, below) + mse(here, right) + FLOOR)
 
 
 def ssim(target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
@@ -65,15 +73,35 @@ def _dissimilarity(a: tf.Tensor, b: tf.Tensor, stride: int) -> tf.Tensor:
     return 1 - tf.reduce_mean(similarity(a, b, local), PICTURE_AXES)
 
 
+def harm(flared: tf.Tensor, target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+    """A result's error beyond its input's, in its worst band of rows, squared while it is slight.
+
+    The other losses would gladly spoil one clean picture in fifty to clear a few more flared ones,
+    above all in the top rows, where a network that looks little ahead has to guess.
+    """
+    rows = tf.reduce_mean(tf.square(result - target) - tf.square(flared - target), (2, 3))
+    bands = [
+        tf.reduce_mean(tf.gather(rows, band, axis=1), 1)
+        for band in np.array_split(np.arange(rows.shape[1]), HARM_BANDS)
+    ]
+    excess = tf.nn.relu(tf.reduce_max(bands, 0))
+    return tf.sqrt(excess + VISIBLE_HARM**2) - VISIBLE_HARM
+
+
+def _ignoring_input(measure: Measure) -> Loss:
+    return lambda _, target, result: measure(target, result)
+
+
 LOSSES: dict[str, Loss] = {
-    loss.__name__: loss for loss in (mae, mse, rmse, dark, edges, ssim, sparse_ssim)
-}
+    each.__name__: _ignoring_input(each)
+    for each in (mae, mse, rmse, dark, edges, ssim, sparse_ssim)
+} | {"harm": harm}
 
 
 def weighted(weights: Mapping[str, float]) -> Loss:
     """The weighted sum of the named losses, averaged over a batch."""
 
-    def total(target: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(sum(k * LOSSES[name](target, result) for name, k in weights.items()))
+    def total(*pictures: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(sum(k * LOSSES[name](*pictures) for name, k in weights.items()))
 
     return total

@@ -58,8 +58,8 @@ class TrainableNetwork:
     def variables(self) -> list[keras.Variable]:
         return [variable for pair in self.shadows.values() for variable in pair]
 
-    def __call__(self, pictures: tf.Tensor) -> tf.Tensor:
-        """Takes and gives batches in 0..1, in the network's own channel order."""
+    def __call__(self, pictures: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Takes and gives batches in 0..1, in the network's own channel order, in either mode."""
         (output,) = self.network.outputs
         return (
             dict(flow(self.network.nodes, tf.round(pictures * WHITE), self._step))[output] / WHITE

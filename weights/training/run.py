@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -13,19 +14,19 @@ from rich.progress import MofNCompleteColumn, Progress
 from weights import graph as floats
 from weights import netfile
 from weights.files import write_whole
-from weights.graph import Graph
+from weights.graph import WHITE, Graph
 from weights.keras_import import import_keras
 from weights.network import Metadata, Network
 from weights.quantiser import quantise
 from weights.training import losses, schedules
+from weights.training.batches import Miner, batch, batches
 from weights.training.claim import claim
 from weights.training.console import CONSOLE
 from weights.training.curves import curves_png
 from weights.training.dataset import Dataset
 from weights.training.loop import Epoch, Stage, fit, validation_loss
 from weights.training.qat import TrainableNetwork
-from weights.training.samples import batch
-from weights.training.settings import Settings
+from weights.training.settings import TRANSFER, Settings
 from weights.training.soap import Soap
 from weights.training.start import saved, starting_model
 from weights.training.twin import training_twin, without_outer_scale
@@ -71,7 +72,7 @@ class _Run:
     def stage(
         self,
         name: str,
-        forward: Callable[[tf.Tensor], tf.Tensor],
+        model: Callable[..., tf.Tensor],
         variables: Sequence[keras.Variable],
         steps: int,
         rate: float,
@@ -79,22 +80,36 @@ class _Run:
         settings = self.settings
         size = settings.size // 2 if name == "draft" else settings.size
         thesis = settings.schedule == "thesis"
-        held_out = self.held_out.sampler(size, settings.seed + 1)
+        wait = 8 if settings.architecture == TRANSFER else 10
+        shape = size, settings.batch_size, settings.wide_share
+        held_out = batches(self.held_out.sampler(size, settings.seed + 1), *shape)
         rng = np.random.default_rng(settings.seed)
+
+        def forward(x: tf.Tensor, training: bool) -> tf.Tensor:
+            # Fine-tuning keeps a model's normalisation statistics, which small batches would upset.
+            run = partial(model, training=training and settings.start is None)
+            return run(x[..., ::-1])[..., ::-1] if settings.bgr else run(x)
+
+        @tf.function(autograph=False)
+        def damage(frames: tf.Tensor) -> tf.Tensor:
+            clean = tf.cast(frames, tf.float32) / WHITE
+            return losses.mse(clean, tf.cast(forward(clean, False), tf.float32))
+
+        sampler, miner = self.training.sampler(size, settings.seed), None
+        if sampler.simulator and settings.clean_tries > 1:
+            miner = Miner(sampler.simulator.clean, damage, settings.clean_tries)
+
         return Stage(
-            forward=(lambda x: forward(x[..., ::-1])[..., ::-1]) if settings.bgr else forward,
+            forward=forward,
             variables=variables,
             optimiser=keras.optimizers.Nadam(rate) if thesis else Soap(rate),
             loss=losses.weighted(dict(settings.loss)),
-            schedule=schedules.plateau if thesis else schedules.anneal,
+            schedule=partial(schedules.plateau, wait=wait) if thesis else schedules.anneal,
             learning_rate=rate,
-            sampler=self.training.sampler(size, settings.seed),
-            validation=[
-                batch(held_out, rng, settings.batch_size) for _ in range(VALIDATION_BATCHES)
-            ],
+            batches=batches(sampler, *shape, miner),
+            validation=[held_out(rng) for _ in range(VALIDATION_BATCHES)],
             steps=steps,
             epoch_steps=settings.epoch_steps,
-            batch_size=settings.batch_size,
             seed=(settings.seed, STAGES.index(name)),
         )
 
@@ -121,7 +136,8 @@ class _Run:
         """Calibrates on training pictures, then trains the integers if that improves on it."""
         settings = self.settings
         sampler = self.training.sampler(settings.size, settings.seed)
-        flared, _ = batch(sampler, np.random.default_rng(settings.seed), CALIBRATION_PICTURES)
+        rng = np.random.default_rng(settings.seed)
+        flared, _ = batch([sampler(rng, settings.size) for _ in range(CALIBRATION_PICTURES)])
         with CONSOLE.status("Quantising"):
             network = quantise(graph, settings.precision, list(flared))
         if not settings.qat_steps:

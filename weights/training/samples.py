@@ -11,19 +11,20 @@ from weights.training import flare, scenes
 from weights.training.fields import Floats, chance, log_uniform, pick, smoothstep, tint, to_picture
 from weights.training.folders import Pair, shrunk
 
-Sampler = Callable[[Generator], Pair]
+Sampler = Callable[[Generator, int], Pair]  # draws a square pair with that many pixels a side
 
 GAMMA = 2.2
 # The thesis keeps pixels above 0.97 in the target. A ramp through there leaves no hard rim.
 SATURATION_RAMP = 0.82, 1.0
 DIFFRACTION_PATTERNS = 32
-SHARES = {"night": 0.36, "day": 0.37, "clean_day": 0.2, "clean_night": 0.07}
-DEAD_LEAVES_SHARE = 0.15
+SHARES = {"night": 0.31, "day": 0.52, "clean": 0.17}
+CLEAN_NIGHT_SHARE = 0.2  # of clean pairs
+DEAD_LEAVES_SHARE = 0.1
 WIPED_SHARE = 0.45  # of night flare
 
 
 class Simulator:
-    """Makes pairs of `size` pixels a side from flare-free photographs.
+    """Makes pairs from flare-free photographs, which it keeps in enough detail for `size`.
 
     Each method in `SHARES` is a `Sampler` of one kind of pair. Where flare-only pictures are given,
     they stand in for half of the simulated flare.
@@ -47,57 +48,75 @@ class Simulator:
         rng = np.random.default_rng(self.seed)
         return [scenes.dead_leaves(rng, 3 * self.size // 2, p) for p in self.photographs]
 
-    def __call__(self, rng: Generator) -> Pair:
-        return getattr(self, rng.choice(list(SHARES), p=list(SHARES.values())))(rng)
+    def __call__(self, rng: Generator, size: int) -> Pair:
+        return getattr(self, rng.choice(list(SHARES), p=list(SHARES.values())))(rng, size)
 
-    def day(self, rng: Generator) -> Pair:
+    def day(self, rng: Generator, size: int) -> Pair:
         gamma = rng.uniform(1.7, 2.4)
-        return self.sunlit(rng, scenes.by_day(rng, self._scene(rng, gamma)), gamma)
+        # The sun falls anywhere, and one below a horizon would teach that a sky alone means flare.
+        scene = scenes.by_day(rng, self._scene(rng, size, gamma, mist_share=0.02), sky_share=0.05)
+        if chance(rng, 0.7):
+            scene = np.minimum(scene, 1) ** rng.uniform(1, 1.4) * rng.uniform(0.5, 1)  # backlit
+        if chance(rng, 0.08):
+            scene = scenes.with_border(rng, scene)
+        return self.sunlit(rng, scene, gamma)
 
     def sunlit(self, rng: Generator, scene: Floats, gamma: float = GAMMA) -> Pair:
         """Daytime flare on `scene`, which is in linear light."""
-        scene = _underexposed(rng, scene)
+        size, scene = scene.shape[-1], _underexposed(rng, scene)
         if self.flares and chance(rng, 0.5):
-            return compose(rng, scene, self._photographed(rng), gamma, keep_saturated=True)
+            return compose(rng, scene, self._photographed(rng, size), gamma, keep_saturated=True)
         sun = flare.random_sun(rng)
-        scene = scene + flare.glare(rng, self.size, sun, 0.01 + 0.55 * sun.radius, 4)  # its bloom
-        added = flare.sun_flare(rng, self.size, sun, self._bank)
+        scene = scene + _bloom(rng, size, sun)
+        added = flare.sun_flare(rng, size, sun, self._bank)
         return compose(rng, scene, added, gamma, keep_saturated=True)
 
-    def night(self, rng: Generator) -> Pair:
+    def night(self, rng: Generator, size: int) -> Pair:
         gamma = rng.uniform(1.6, 2.3)
         flaring = int(rng.choice([1, 2, 3], p=[0.65, 0.25, 0.1]))
         lamps = scenes.random_lamps(rng, flaring + int(rng.integers(2)))
-        scene = scenes.by_night(rng, self._scene(rng, gamma), lamps)
+        scene = scenes.by_night(rng, self._scene(rng, size, gamma), lamps)
         if self.flares and chance(rng, 0.5):
-            return compose(rng, scene, self._photographed(rng), gamma, keep_saturated=True)
+            return compose(rng, scene, self._photographed(rng, size), gamma, keep_saturated=True)
         if chance(rng, WIPED_SHARE):
-            added = flare.wiped_flare(rng, self.size, lamps[:flaring])
+            added = flare.wiped_flare(rng, size, lamps[:flaring])
         else:
             added = flare.greasy_flare(rng, scene, lamps[:flaring], self._bank)
         return compose(rng, scene, added, gamma, keep_saturated=False)
 
-    def clean_day(self, rng: Generator) -> Pair:
-        scene = scenes.by_day(rng, self._scene(rng, GAMMA))
+    def clean(self, rng: Generator, size: int) -> Pair:
+        draw = self._clean_night if chance(rng, CLEAN_NIGHT_SHARE) else self._clean_day
+        picture = to_picture(_encoded(draw(rng, size), GAMMA))
+        return picture, picture
+
+    def _clean_day(self, rng: Generator, size: int) -> Floats:
+        scene = scenes.by_day(rng, self._scene(rng, size, GAMMA), sky_share=0.4)
+        if chance(rng, 0.15):
+            scene = scenes.with_wisps(rng, scene)
+        if chance(rng, 0.2):
+            scene = scenes.with_twigs(rng, scene)
         scene = _underexposed(rng, scene)
-        if chance(rng, 0.35):
+        if chance(rng, 0.25):
             scene += log_uniform(rng, 0.003, 0.05) * tint(rng, 0.3)  # haze with no source
-        picture = to_picture(_encoded(scene, GAMMA))
-        return picture, picture
+        if chance(rng, 0.03):
+            scene += _bloom(rng, size, flare.random_sun(rng))
+        return scenes.with_border(rng, scene) if chance(rng, 0.25) else scene
 
-    def clean_night(self, rng: Generator) -> Pair:
+    def _clean_night(self, rng: Generator, size: int) -> Floats:
         lamps = scenes.random_lamps(rng, int(rng.integers(1, 4)))
-        picture = to_picture(_encoded(scenes.by_night(rng, self._scene(rng, GAMMA), lamps), GAMMA))
-        return picture, picture
+        scene = scenes.by_night(rng, self._scene(rng, size, GAMMA), lamps)
+        if chance(rng, 0.4):
+            scene += scenes.damp_air(rng, size, lamps)
+        return scene
 
-    def _scene(self, rng: Generator, gamma: float) -> Floats:
+    def _scene(self, rng: Generator, size: int, gamma: float, mist_share: float = 0.08) -> Floats:
         pictures = self._leaves if chance(rng, DEAD_LEAVES_SHARE) else self.photographs
-        (view,) = scenes.random_views(rng, self.size, pick(rng, pictures))
-        return scenes.regraded(rng, view, gamma)
+        (view,) = scenes.random_views(rng, size, pick(rng, pictures))
+        return scenes.regraded(rng, view, gamma, mist_share)
 
-    def _photographed(self, rng: Generator) -> Floats:
+    def _photographed(self, rng: Generator, size: int) -> Floats:
         linear = (pick(rng, self.flares) / np.float32(255)) ** GAMMA
-        return flare.photographed_flare(rng, self.size, linear)
+        return flare.photographed_flare(rng, size, linear)
 
 
 def compose(
@@ -118,6 +137,11 @@ def compose(
     return to_picture(flared), to_picture(target)
 
 
+def _bloom(rng: Generator, size: int, sun: flare.Source) -> Floats:
+    """The sun as a clean lens shows it."""
+    return flare.glare(rng, size, sun, 0.01 + 0.55 * sun.radius, 4)
+
+
 def _underexposed(rng: Generator, scene: Floats) -> Floats:
     """A camera facing the sun exposes less. Clean pictures do too, lest that alone signal flare."""
     return scene * log_uniform(rng, 0.2, 1) if chance(rng, 0.5) else scene
@@ -130,13 +154,8 @@ def _encoded(light: Floats, gamma: float) -> Floats:
 def real_pairs(pairs: Sequence[Pair], size: int) -> Sampler:
     small = [[shrunk(picture, 2 * size) for picture in pair] for pair in pairs]
 
-    def sample(rng: Generator) -> Pair:
-        flared, target = scenes.random_views(rng, size, *pick(rng, small))
+    def sample(rng: Generator, side: int) -> Pair:
+        flared, target = scenes.random_views(rng, side, *pick(rng, small))
         return flared, target
 
     return sample
-
-
-def batch(sampler: Sampler, rng: Generator, count: int) -> tuple[Frame, Frame]:
-    flared, target = zip(*(sampler(rng) for _ in range(count)), strict=True)
-    return np.stack(flared), np.stack(target)

@@ -1,7 +1,7 @@
 """Flare-free scenes: views of photographs, procedural pictures, and night made from day."""
 
 from collections.abc import Sequence
-from math import pi
+from math import ceil, pi
 
 import cv2
 import numpy as np
@@ -19,7 +19,7 @@ from weights.training.fields import (
     smoothstep,
     tint,
 )
-from weights.training.flare import Source, shimmer
+from weights.training.flare import Source, glare, shimmer
 
 
 def random_views(rng: Generator, size: int, *pictures: Frame) -> list[Frame]:
@@ -62,14 +62,16 @@ def dead_leaves(rng: Generator, size: int, palette: Frame) -> Frame:
     return np.clip(canvas * shading[..., None], 0, 255).astype(np.uint8)
 
 
-def regraded(rng: Generator, view: Frame, gamma: float) -> Floats:
+def regraded(rng: Generator, view: Frame, gamma: float, mist_share: float) -> Floats:
     """`view` in linear light, with another exposure, contrast and white balance."""
     scene = planes(view)
-    if chance(rng, 0.3):
+    if chance(rng, 0.12):
         scene = scene[rng.permutation(3)]
     if chance(rng, 0.3):
         scene += rng.uniform(0.2, 0.9) * (scene.mean(axis=0) - scene)
-    if chance(rng, 0.08):
+    elif chance(rng, 0.2):
+        scene = np.clip(scene - rng.uniform(0.1, 0.7) * (scene.mean(axis=0) - scene), 0, 1)
+    if chance(rng, mist_share):
         # Mist and faded prints lift the blacks too, and are not flare.
         scene += rng.uniform(0.05, 0.4) * (1 - scene)
     scene = (scene + 1e-4) ** (gamma * log_uniform(rng, 0.8, 1.25))
@@ -89,15 +91,92 @@ def with_plain_region(rng: Generator, scene: Floats, colour: Floats) -> Floats:
     return scene + inside * (plain - scene)
 
 
-def by_day(rng: Generator, scene: Floats) -> Floats:
-    """`scene`, sometimes overexposed or under a sky that burns out: bright, but not flared."""
+def by_day(rng: Generator, scene: Floats, sky_share: float) -> Floats:
+    """`scene`, sometimes overexposed or under a sky that may burn out: bright, but not flared."""
     if chance(rng, 0.1):
         scene = np.tanh(scene * log_uniform(rng, 1.3, 4)) * 1.02
-    if chance(rng, 0.25):
+    if chance(rng, sky_share):
+        scene = _under_open_sky(rng, scene)
+    elif chance(rng, 0.1 + sky_share / 2):
         brightness = np.exp(rng.uniform(0, 0.7) * smooth_field(rng, scene.shape[-1], 3))
         sky = log_uniform(rng, 0.4, 2) * tint(rng, 0.25, -0.05) * brightness
         scene = with_plain_region(rng, scene, np.minimum(sky, 1.5))
     return scene
+
+
+def _under_open_sky(rng: Generator, scene: Floats) -> Floats:
+    """A sky pales towards its horizon, just as if a sun further down were veiling it."""
+    size = scene.shape[-1]
+    height, _ = axes(size, 0.5, rng.uniform(0.15, 0.75), rng.normal(-pi / 2, 0.15))
+    zenith = log_uniform(rng, 0.08, 0.7) * tint(rng, 0.45, -0.45)
+    horizon = min(float(zenith.max()) * log_uniform(rng, 1.2, 5), 1) * tint(rng, 0.35)
+    sky = zenith + falloff(np.abs(height) * log_uniform(rng, 1.5, 8)) * (horizon - zenith)
+    if chance(rng, 0.7):
+        sky = with_wisps(rng, sky)
+    if chance(rng, 0.6):
+        octaves = [smooth_field(rng, size, n) * (4 / n) ** 0.8 for n in (4, 10, 28, 70)]
+        billows = np.sum(octaves, axis=0)
+        edge = rng.uniform(-1, 1)
+        cover = smoothstep(billows, edge, edge + log_uniform(rng, 0.3, 4))
+        cloud = rng.uniform(0.3, 1) * tint(rng, 0.3) * np.exp(rng.uniform(-0.3, 0.3) * billows)
+        sky += rng.uniform(0.3, 1) * cover * (cloud - sky)
+    # Without grain, a sky could be told from a veiled photograph by its smoothness alone.
+    sky *= 1 + rng.uniform(0, 0.025) * smooth_field(rng, size, size // 2)
+    skyline = height + rng.uniform(0, 0.5) * (np.sqrt(scene[1]) - 0.5)
+    return scene + smoothstep(skyline, 0, 0.012) * (sky - scene)
+
+
+def with_wisps(rng: Generator, scene: Floats) -> Floats:
+    """Cirrus, contrails and ripples: pale lines that look like rays, but spread from no source."""
+    size = scene.shape[-1]
+    if chance(rng, 0.7):
+        lines = _fibres(rng, size)
+    else:
+        lines = _strokes(rng, size, spread=log_uniform(rng, 0.05, 0.6), bend=0.06)
+        lines = cv2.GaussianBlur(lines, (0, 0), size * log_uniform(rng, 0.002, 0.012))
+    patchy = np.exp(rng.uniform(0, 0.7) * smooth_field(rng, size, 8))
+    return scene + log_uniform(rng, 0.15, 1.2) * float(scene.mean()) * lines * patchy
+
+
+def _fibres(rng: Generator, size: int) -> Floats:
+    """Patches of short, wavering fibres, which perspective draws towards one point."""
+    x, y = rng.uniform((-0.2, 0.2), (1.2, 0.8)).tolist()
+    radius, angle = cv2.cartToPolar(*axes(size, x, y, pi / 2))
+    angle = angle + rng.uniform(0, 0.05) * smooth_field(rng, size, 6)
+    along, round_ = radius * log_uniform(rng, 6, 30), angle * log_uniform(rng, 6, 30)
+    noise = rng.standard_normal((64, 64), np.float32)
+    grain = cv2.remap(noise, along, round_, cv2.INTER_CUBIC, None, cv2.BORDER_WRAP)
+    cover = smoothstep(smooth_field(rng, size, int(rng.integers(4, 12))), -0.7, 1.2)
+    return cover * (0.5 + rng.uniform(0.1, 0.3) * np.clip(grain, -1.6, 3))
+
+
+def with_twigs(rng: Generator, scene: Floats) -> Floats:
+    """Branches and wires, which look pale against a burnt-out sky without any flare."""
+    size = scene.shape[-1]
+    lines = _strokes(rng, size, spread=log_uniform(rng, 0.1, 1.5), bend=0.3)
+    return scene * (1 - rng.uniform(0.5, 1) * lines)
+
+
+def with_border(rng: Generator, scene: Floats) -> Floats:
+    """Scans and captured video often end in flat grey lines, which look like black under a veil."""
+    size, scene = scene.shape[-1], scene.copy()
+    level = log_uniform(rng, 0.01, 0.4) * tint(rng, 0.05)
+    for turns in range(4):
+        if chance(rng, 0.3 if turns else 0.8):
+            np.rot90(scene, turns, (1, 2))[:, : ceil(size * log_uniform(rng, 0.001, 0.012))] = level
+    return scene
+
+
+def _strokes(rng: Generator, size: int, *, spread: float, bend: float) -> Floats:
+    """A cluster of thin lines in 0..1, whose directions differ by about `spread` radians."""
+    drawn, count = np.zeros((size, size), np.uint8), int(log_uniform(rng, 2, 80))
+    turns = rng.normal(rng.uniform(0, pi), spread, (count, 1)) + rng.normal(0, bend, (count, 5))
+    steps = np.stack([np.cos(turns), np.sin(turns)], axis=-1) * log_uniform(rng, 0.02, 0.12)
+    starts = rng.normal(rng.uniform(0, (1, 0.6)), log_uniform(rng, 0.06, 0.35), (count, 1, 2))
+    for path in starts + np.cumsum(steps, axis=1) - 3 * steps[:, :1]:
+        points, shade = (path * size * 16).astype(np.int32), int(rng.integers(60, 256))
+        cv2.polylines(drawn, [points], False, shade, 1, cv2.LINE_AA, 4)
+    return drawn * np.float32(1 / 255)
 
 
 def random_lamps(rng: Generator, count: int) -> list[Source]:
@@ -146,6 +225,13 @@ def by_night(rng: Generator, scene: Floats, lamps: Sequence[Source]) -> Floats:
         scene += _lamp(rng, size, lamp, detail)
     # Cameras roll their highlights off, which gives a lamp its soft rim.
     return np.tanh(scene) * 1.02 if chance(rng, 0.7) else scene
+
+
+def damp_air(rng: Generator, size: int, lamps: Sequence[Source]) -> Floats:
+    """The round, even glow that mist gives lamps, however clean the lens."""
+    level, power = log_uniform(rng, 0.15, 0.8), rng.uniform(1.9, 2.8)
+    glows = [glare(rng, size, lamp, min(lamp.radius, 0.035), power) for lamp in lamps]
+    return level * np.sum(glows, axis=0)
 
 
 def _lamp(rng: Generator, size: int, lamp: Source, detail: Floats) -> Floats:

@@ -8,7 +8,7 @@ Schedule = Callable[[int, int, Sequence[float]], float | None]
 
 WARM_UP_STEPS = 100
 COOLING_SHARE = 0.7
-PLATEAU_EPOCHS, PLATEAU_FACTOR, PATIENCE_EPOCHS = 10, 0.1, 15
+PLATEAU_FACTOR, PATIENCE_EPOCHS = 0.1, 15
 
 
 def anneal(step: int, steps: int, validation: Sequence[float]) -> float:
@@ -17,11 +17,11 @@ def anneal(step: int, steps: int, validation: Sequence[float]) -> float:
     return min((step + 1) / warm_up, 1, (steps - step) / (COOLING_SHARE * steps))
 
 
-def plateau(step: int, steps: int, validation: Sequence[float]) -> float | None:
-    """The thesis's (section 4.1.2): slower after 10 epochs with no new best, and a stop at 15."""
+def plateau(step: int, steps: int, validation: Sequence[float], *, wait: int) -> float | None:
+    """The thesis's (section 4.1): slower after `wait` epochs with no new best, and a stop at 15."""
     share, best, stale = 1.0, float("inf"), 0
     for loss in validation:
         best, stale = (loss, 0) if loss < best else (best, stale + 1)
-        if stale == PLATEAU_EPOCHS:
+        if stale == wait:
             share *= PLATEAU_FACTOR
     return None if stale >= PATIENCE_EPOCHS else share

@@ -1,10 +1,18 @@
 """Everything that decides what a training run produces."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-THESIS_EPOCH_STEPS = 23_644 // 12
-USUAL_LOSS = ("rmse", 1.0), ("mae", 1.0), ("dark", 1.0), ("edges", 1.0), ("sparse_ssim", 0.8)
+TRANSFER = "flarenet-tl"
+THESIS_SAMPLES = 23_644  # an epoch
+USUAL_LOSS = (
+    ("rmse", 1.5),
+    ("mae", 1.5),
+    ("dark", 0.7),
+    ("edges", 1.0),
+    ("sparse_ssim", 4.0),
+    ("harm", 6.0),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,9 +21,13 @@ class Settings:
     flares: tuple[Path, ...] = ()
     pairs: tuple[Path, ...] = ()
     architecture: str = "flarenet"
+    encoder: str | None = None  # the file that `TRANSFER` takes its encoder from
+    freeze_encoder: bool = False
     start: str | None = None  # a model to fine-tune, in place of a new `architecture`
     bgr: bool = False
     size: int = 256
+    wide_share: float = 0.1
+    clean_tries: int = 4
     schedule: str = "anneal"
     loss: tuple[tuple[str, float], ...] = USUAL_LOSS
     learning_rate: float = 2e-3
@@ -30,16 +42,23 @@ class Settings:
 
 
 FINE_TUNING_RATE = 3e-4
-DEFAULTS = {
-    "anneal": Settings(),
-    "thesis": replace(
-        Settings(),
-        schedule="thesis",
+SCHEDULES = "anneal", "thesis"
+
+
+def defaults(schedule: str, architecture: str) -> Settings:
+    """The thesis trains its two networks differently (sections 4.1.1 and 4.1.2)."""
+    if schedule != "thesis":
+        return Settings()
+    rate, batch_size, epochs = (1e-4, 8, 100) if architecture == TRANSFER else (1e-3, 12, 200)
+    epoch_steps = THESIS_SAMPLES // batch_size
+    return Settings(
+        wide_share=0.0,
+        clean_tries=1,
+        schedule=schedule,
         loss=(("ssim", 1.0),),
-        learning_rate=1e-3,
-        batch_size=12,
-        steps=200 * THESIS_EPOCH_STEPS,
-        qat_steps=5 * THESIS_EPOCH_STEPS,
-        epoch_steps=THESIS_EPOCH_STEPS,
-    ),
-}
+        learning_rate=rate,
+        batch_size=batch_size,
+        steps=epochs * epoch_steps,
+        qat_steps=5 * epoch_steps,
+        epoch_steps=epoch_steps,
+    )

@@ -13,6 +13,7 @@ from weights.framing import period
 from weights.keras_import import import_keras
 from weights.load import float_source
 from weights.training.architectures import ARCHITECTURES
+from weights.training.encoder import mobilenet_encoder
 from weights.training.settings import Settings
 from weights.training.twin import has_outer_scale
 
@@ -22,12 +23,14 @@ def starting_model(settings: Settings) -> keras.Model:
     with TemporaryDirectory() as folder:
         if settings.start is None:
             source: Path | None = Path(folder, "new.keras")
-            ARCHITECTURES[settings.architecture]().save(source)
+            new = _new_model(settings)
+            new.save(source)
         else:
             source = float_source(settings.start)
         if source is None:
             raise UserError(f"{settings.start} is quantised; give --from the .keras file beside it")
-        graph, model = import_keras(source), rebuilt(source)
+        graph = import_keras(source)
+        model = new if settings.start is None else rebuilt(source)
 
     if settings.size % (step := lcm(*period(graph))):
         raise UserError(
@@ -41,6 +44,15 @@ def starting_model(settings: Settings) -> keras.Model:
     if settings.draft_steps and not has_outer_scale(model):
         raise UserError("only the flarenet architecture can draft at half size; drop --draft-steps")
     return model
+
+
+def _new_model(settings: Settings) -> keras.Model:
+    build = ARCHITECTURES[settings.architecture]
+    if settings.encoder is None:
+        return build()
+    encoder = mobilenet_encoder(Path(settings.encoder))
+    encoder.trainable = not settings.freeze_encoder
+    return build(encoder)
 
 
 def saved(model: keras.Model) -> bytes:
@@ -64,13 +76,14 @@ def rebuilt(path: Path) -> keras.Model:
             continue
         kind = getattr(keras.layers, layer.kind)
         known = {"name", *signature(kind.__init__).parameters}
-        built = kind(
-            **{
-                key: value
-                for key, value in layer.config.items()
-                if key in known and not key.endswith(("initializer", "regularizer", "constraint"))
-            }
-        )
+        config = {
+            key: value
+            for key, value in layer.config.items()
+            if key in known and not key.endswith(("initializer", "regularizer", "constraint"))
+        }
+        if isinstance(config.get("axis"), list):  # as Keras 2 saves a batch normalisation's
+            (config["axis"],) = config["axis"]
+        built = kind(**config)
         inputs = [tensors[name] for name in layer.calls[0]]
         tensors[layer.name] = built(inputs if len(inputs) > 1 else inputs[0])
         built.set_weights(layer.weights)

@@ -14,7 +14,7 @@ from weights.load import SHIPPED, load_network
 from weights.network import Conv
 from weights.quantiser import quantise
 from weights.training import losses, schedules
-from weights.training.architectures import flarenet, flarenet_simple
+from weights.training.architectures import LOOK_AHEAD, flarenet, flarenet_simple
 from weights.training.dataset import Dataset
 from weights.training.metrics import score
 from weights.training.qat import TrainableNetwork
@@ -44,6 +44,19 @@ def test_a_new_flarenet_changes_nothing_and_has_the_shipped_shape(shipped):
     new = flarenet()
     assert np.array_equal(new(PICTURES), PICTURES)
     assert {w.path: w.shape for w in new.weights} == {w.path: w.shape for w in shipped.weights}
+
+
+def test_a_row_sees_the_whole_frame_above_it_and_little_below():
+    # With positive weights no ReLU closes, so the gradient reaches all that a row can depend on.
+    model, rows = flarenet(), np.arange(192, 224)
+    model.set_weights([np.full_like(w, 0.1 / np.prod(w.shape[:-1])) for w in model.get_weights()])
+    frames = tf.fill((len(rows), 288, 32, 3), 0.1)
+    with tf.GradientTape() as tape:
+        tape.watch(frames)
+        chosen = tf.gather(model(frames), rows, batch_dims=1)
+    seen = [np.flatnonzero(each) for each in np.any(tape.gradient(chosen, frames), axis=(2, 3))]
+    assert max(each[-1] - row for each, row in zip(seen, rows, strict=True)) == LOOK_AHEAD
+    assert all(each[0] == 0 for each in seen)
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.01)])
@@ -132,7 +145,7 @@ def test_the_losses_agree_with_the_scores():
     found = score(FRAMES[0], FRAMES[1])
     wanted = {"mae": found.mae, "mse": found.mse, "rmse": found.mse**0.5, "ssim": 1 - found.ssim}
     for name, value in wanted.items():
-        loss = losses.weighted({name: 2.0})(PICTURES[:1], PICTURES[1:])
+        loss = losses.weighted({name: 2.0})(PICTURES[:1], PICTURES[:1], PICTURES[1:])
         assert float(loss) == pytest.approx(2 * value, rel=1e-3)
 
 
@@ -150,9 +163,18 @@ def test_dark_ignores_what_is_too_bright_and_edges_ignores_an_even_haze():
     assert losses.edges(PICTURES, PICTURES[::-1])[0] > 0.02
 
 
+def test_harm_is_nothing_for_a_better_picture_and_weighs_one_bad_above_two_slight():
+    def harm(before, after):
+        return float(losses.harm(PICTURES + before, PICTURES, PICTURES + after)[0])
+
+    assert harm(0.1, -0.09) == pytest.approx(0, abs=1e-7)
+    assert harm(0, 0.01) > 3 * harm(0, 0.005) > 0
+    assert harm(0, 0.2) == pytest.approx(0.2, rel=0.1)
+
+
 @pytest.mark.parametrize(("stale", "share"), [(9, 1), (10, 0.1), (14, 0.1), (15, None)])
 def test_the_thesiss_schedule_slows_then_stops_on_a_plateau(stale, share):
-    assert schedules.plateau(0, 1, [0.3, 0.2] + [0.25] * stale) == share
+    assert schedules.plateau(0, 1, [0.3, 0.2] + [0.25] * stale, wait=10) == share
 
 
 def test_annealing_warms_up_holds_and_ends_near_zero():

@@ -3,6 +3,7 @@ import pytest
 
 from tests.weights.training.pictures import photographs
 from weights.training import flare, samples, scenes
+from weights.training.batches import Miner, batch, batches, widened
 from weights.training.diffraction import GRID, diffraction_pattern, dirty_aperture
 from weights.training.fields import axes
 
@@ -18,6 +19,10 @@ def rng():
 @pytest.fixture(scope="module")
 def simulator():
     return samples.Simulator(photographs(4), SIZE, seed=0)
+
+
+def drawn_by(sampler, rng, count, size=SIZE):
+    return batch([sampler(rng, size) for _ in range(count)])
 
 
 def test_a_grating_throws_red_further_than_blue():
@@ -86,22 +91,22 @@ def test_a_night_scene_shows_its_lamp(rng):
 
 @pytest.mark.parametrize("kind", ["day", "night"])
 def test_flare_only_ever_adds_light(simulator, rng, kind):
-    flared, target = samples.batch(getattr(simulator, kind), rng, 60)
+    flared, target = drawn_by(getattr(simulator, kind), rng, 60)
     assert (flared >= target).all()
     assert (flared - target).mean() > 4
 
 
 def test_the_mixture_holds_flare_free_dark_and_bright_pictures(simulator, rng):
-    flared, target = samples.batch(simulator, rng, 200)
+    flared, target = drawn_by(simulator, rng, 200)
     brightness = flared[(flared == target).all(axis=(1, 2, 3))].mean(axis=(1, 2, 3))
-    assert 30 < len(brightness) < 80
+    assert 20 < len(brightness) < 60
     assert brightness.min() < 50
     assert brightness.max() > 150
 
 
 def test_the_seed_decides_the_samples(simulator):
     def drawn(seed):
-        return samples.batch(simulator, np.random.default_rng(seed), 8)
+        return drawn_by(simulator, np.random.default_rng(seed), 8)
 
     assert np.array_equal(drawn(1), drawn(1))
     assert not np.array_equal(drawn(1), drawn(2))
@@ -110,13 +115,44 @@ def test_the_seed_decides_the_samples(simulator):
 def test_a_users_flare_pictures_reach_the_samples(rng):
     green = np.full((32, 32, 3), (0, 150, 0), np.uint8)
     simulator = samples.Simulator(photographs(1), SIZE, 0, flares=[green])
-    flared, target = samples.batch(simulator.day, rng, 20)
+    flared, target = drawn_by(simulator.day, rng, 20)
     added = (flared - target).mean(axis=(1, 2))
     assert 3 < ((added[:, 1] > 1) & (added[:, 0] == 0)).sum() < 17
 
 
 def test_both_pictures_of_a_real_pair_get_the_same_view(rng):
     (picture,) = photographs(1)
-    flared, target = samples.batch(samples.real_pairs([(picture, 255 - picture)], 32), rng, 10)
+    flared, target = drawn_by(samples.real_pairs([(picture, 255 - picture)], 32), rng, 10, 32)
     assert np.abs(flared.astype(int) + target - 255).max() <= 1
     assert not np.array_equal(flared[0], flared[1])
+
+
+def test_a_share_of_batches_is_twice_as_wide_with_half_as_many_pairs(simulator, rng):
+    draw = batches(simulator, 32, 4, wide_share=0.25)
+    shapes = [draw(rng)[0].shape for _ in range(60)]
+    assert set(shapes) == {(4, 32, 32, 3), (2, 32, 64, 3)}
+    assert 7 < shapes.count((2, 32, 64, 3)) < 25
+
+
+@pytest.mark.parametrize("row", [0, 30, 60])
+def test_a_wide_pair_keeps_its_source_in_view_and_stays_aligned(rng, row):
+    target = photographs(1)[0][:, :SIZE] // 2
+    flared = target.copy()
+    flared[row : row + 4] += 100
+    for _ in range(20):
+        added = np.subtract(*widened(rng, (flared, target)), dtype=int)
+        assert added.max() > 20
+        assert np.median(np.abs(added)) == 0
+
+
+@pytest.mark.parametrize("wide_share", [0, 1])
+def test_mining_swaps_only_clean_pairs_and_for_the_most_damaged_try(rng, wide_share):
+    def plain(level, added=0):
+        return lambda _, size: tuple(
+            np.full((size, size, 3), each, np.uint8) for each in (level + added, level)
+        )
+
+    levels = iter([30, 90, 20] * 2)
+    miner = Miner(lambda *arguments: plain(next(levels))(*arguments), lambda x: x[:, 0, 0, 0], 4)
+    assert np.all(np.equal(batches(plain(50), 16, 2, wide_share, miner)(rng), 90))
+    assert np.all(batches(plain(50, added=5), 16, 2, wide_share, miner)(rng)[0] == 55)
