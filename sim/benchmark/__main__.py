@@ -40,7 +40,8 @@ def main() -> None:
         help="weights for the thesis's network (default: %(default)s)",
     )
     parser.add_argument("--bgr", action="store_true", help="the model was trained on BGR")
-    parser.add_argument("--no-synthesis", action="store_true", help="only build and simulate")
+    parser.add_argument("--no-synthesis", action="store_true", help="leave resources as planned")
+    parser.add_argument("--no-simulation", action="store_true", help="leave cycles as planned")
     parser.add_argument(
         "--docs",
         type=Path,
@@ -83,6 +84,7 @@ def main() -> None:
                     own,
                     Path(work, part),
                     known,
+                    simulation=not args.no_simulation,
                     synthesis=not args.no_synthesis,
                     announce=announce,
                 )

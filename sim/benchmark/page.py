@@ -30,6 +30,7 @@ def write_page(results: dict[str, Any], docs: Path) -> None:
     """Replace what lies between `<!-- name -->` and `<!-- end -->` for each table."""
     measured = {name: results[name] for name in POINTS if name in results}
     points = {name: point for name, point in measured.items() if not POINTS[name].camera_fps}
+    simulated = {name: point for name, point in measured.items() if "simulated" in point}
     tables = {
         "cameras": _table(
             [
@@ -79,11 +80,11 @@ def write_page(results: dict[str, Any], docs: Path) -> None:
                 "LUT",
                 "memory",
             ],
-            map(_details, points.items()),
+            (_details(name, point) for name, point in simulated.items() if name in points),
         ),
         "tools": _table(
             ["build", "Verilog, s", "MB", "Verilator compile, s", "a frame, s", "synthesis, s"],
-            map(_tools, measured.items()),
+            map(_tools, simulated.items()),
         ),
         "commands": _table(
             ["`python -m ...`", "s", "MB"],
@@ -111,8 +112,12 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
+def _cycles(point: Measured) -> int:
+    return point.get("simulated", point["plan"])["cycles_per_frame"]
+
+
 def _fps(point: Measured) -> float:
-    return point["plan"]["clock_mhz"] * 1e6 / point["simulated"]["cycles_per_frame"]
+    return point["plan"]["clock_mhz"] * 1e6 / _cycles(point)
 
 
 def _used(point: Measured) -> Measured | None:
@@ -150,7 +155,7 @@ def _cores(points: dict[str, Measured], software: dict[str, float] | None) -> It
             )
         yield [
             _title(name, point),
-            f"{point['simulated']['cycles_per_frame']:,}",
+            f"{_cycles(point):,}{'' if 'simulated' in point else ' planned'}",
             f"{_fps(point):,.1f} ({clock})",
             *_resources(point),
         ]
@@ -162,8 +167,7 @@ def _cores(points: dict[str, Measured], software: dict[str, float] | None) -> It
         yield ["The integer model on this machine", "", f"{software['integer_model']:.1f}"]
 
 
-def _details(item: tuple[str, Measured]) -> list[str]:
-    name, point = item
+def _details(name: str, point: Measured) -> list[str]:
     plan, simulated, synthesis = point["plan"], point["simulated"], point.get("synthesis", {})
     busy = plan["multipliers_busy"] * plan["cycles_per_frame"] / simulated["cycles_per_frame"]
     row = [

@@ -61,6 +61,7 @@ def measure(
     folder: Path,
     known: Measured,
     *,
+    simulation: bool,
     synthesis: bool,
     announce: Callable[[str], None],
 ) -> Measured:
@@ -84,7 +85,7 @@ def measure(
         "plan": plan,
     }
 
-    if "simulated" not in measured:
+    if (simulation or point.camera_fps) and "simulated" not in measured:
         announce("simulating")
         measured["simulated"] = simulate(core, verilog, point.camera_fps)
     if synthesis and point.routed and "routed" not in measured:
