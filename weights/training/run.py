@@ -15,7 +15,7 @@ from weights import graph as floats
 from weights import netfile
 from weights.files import write_whole
 from weights.graph import WHITE, Graph
-from weights.keras_import import import_keras
+from weights.importers import import_model
 from weights.network import Metadata, Network
 from weights.quantiser import quantise
 from weights.training import losses, schedules
@@ -58,7 +58,7 @@ def train(settings: Settings, data: Dataset, out: Path) -> Network:
     write_whole(out / FLOAT_MODEL, saved(model))
 
     metadata = Metadata(channel_order="bgr" if settings.bgr else "rgb", trained_size=settings.size)
-    network = run.quantised(import_keras(out / FLOAT_MODEL, metadata))
+    network = run.quantised(import_model(out / FLOAT_MODEL, metadata))
     netfile.save(network, out / QUANTISED_MODEL)
     return network
 

@@ -10,7 +10,7 @@ import keras
 from weights import keras_file
 from weights.errors import UserError
 from weights.framing import period
-from weights.keras_import import import_keras
+from weights.importers import import_model
 from weights.load import float_source
 from weights.training.architectures import ARCHITECTURES
 from weights.training.encoder import mobilenet_encoder
@@ -29,7 +29,7 @@ def starting_model(settings: Settings) -> keras.Model:
             source = float_source(settings.start)
         if source is None:
             raise UserError(f"{settings.start} is quantised; give --from the .keras file beside it")
-        graph = import_keras(source)
+        graph = import_model(source)
         model = new if settings.start is None else rebuilt(source)
 
     if settings.size % (step := lcm(*period(graph))):
@@ -67,6 +67,8 @@ def rebuilt(path: Path) -> keras.Model:
 
     Keras 3 rejects many Keras 2 files, the thesis's among them, for settings that it has dropped.
     """
+    if path.suffix.lower() not in keras_file.SUFFIXES:
+        raise UserError(f"only a Keras model can be trained, and {path} is not one")
     stored = keras_file.read(path)
     tensors = {}
     for layer in stored.layers:
@@ -74,7 +76,11 @@ def rebuilt(path: Path) -> keras.Model:
             shape = layer.config.get("batch_shape") or layer.config["batch_input_shape"]
             picture = tensors[layer.name] = keras.Input((None, None, shape[3]), name=layer.name)
             continue
-        kind = getattr(keras.layers, layer.kind)
+        if (kind := getattr(keras.layers, layer.kind, None)) is None:
+            raise UserError(
+                f"{path} cannot be trained here, because {layer.name!r} is not a layer of Keras 3; "
+                "rebuild the model from layers alone"
+            )
         known = {"name", *signature(kind.__init__).parameters}
         config = {
             key: value

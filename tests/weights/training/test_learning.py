@@ -9,7 +9,7 @@ from keras import layers
 from tests.weights.training.pictures import photographs
 from weights import model as integer_model
 from weights.geometry import Size
-from weights.keras_import import import_keras
+from weights.importers import import_model
 from weights.load import SHIPPED, load_network
 from weights.network import Conv
 from weights.quantiser import quantise
@@ -91,7 +91,7 @@ def unusual_network(folder):
     x = layers.UpSampling2D(2)(layers.MaxPooling2D(2)(x))
     x = layers.Conv2DTranspose(3, 4, strides=2, padding="same", activation="sigmoid")(x)
     keras.Model(picture, x).save(folder / "unusual.keras")
-    return quantise(import_keras(folder / "unusual.keras"), "w8a8", list(FRAMES))
+    return quantise(import_model(folder / "unusual.keras"), "w8a8", list(FRAMES))
 
 
 @pytest.mark.parametrize("name", ["flarenet", "flarenet-simple", "unusual"])
