@@ -9,7 +9,7 @@ core: .venv/core.installed
 	$(BIN)/python -m rtl.build --board $(BOARD)
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

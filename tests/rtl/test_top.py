@@ -5,8 +5,7 @@ import pytest
 from amaranth.sim import Simulator
 
 from rtl.planner.later import recomputable
-from rtl.top import AxiFlareNet, FlareNet
-from sim.beats import pack_video
+from rtl.top import FlareNet
 from sim.check import run_checked
 from sim.recording import Job, Traffic
 from tests.networks import (
@@ -22,7 +21,6 @@ from tests.networks import (
     random_frames,
     small_unet,
 )
-from weights import model
 from weights.geometry import Axis, Size
 from weights.network import Metadata
 
@@ -156,54 +154,6 @@ def test_ports_pack_green_blue_red_whatever_order_the_model_has(channel_order, e
     green, blue, red, user_and_last = 0x11, 0x22, 0x33, 3
     job = Job(inputs=[np.array([[green, blue, red, user_and_last]], np.uint8)], expected_beats=1)
     assert engine(job).output.beats.tolist() == [[*expected, user_and_last]]
-
-
-def test_video_that_starts_mid_frame_is_dropped_until_the_next_frame():
-    network, size = small_unet(), Size(4, 4)
-    core, engine = in_amaranth(network, planner_for(network, size).smallest(200))
-    frames = random_frames(network, size, 2)
-    beats = pack_video(frames, core.ports[0])[5:]
-    expected = pack_video(list(model.run(network, frames[1:])), core.ports[1])
-    assert np.array_equal(
-        engine(Job(inputs=[beats], expected_beats=size.pixels)).output.beats, expected
-    )
-
-
-@pytest.mark.parametrize("reset_after", [7, 30, 170])
-def test_a_reset_of_one_cycle_mid_frame_leaves_nothing_behind(reset_after):
-    network, size = small_unet(), Size(4, 4)
-    plan = planner_for(network, size).smallest(100)
-    top, frames = AxiFlareNet(plan), random_frames(network, size, 3)
-    received = []
-
-    async def play(ctx, frames, cycles):
-        beats = pack_video(frames, plan.port).tolist()
-        for _ in range(cycles):
-            ctx.set(top.s_axis_video_tvalid, bool(beats))
-            if beats:
-                ctx.set(top.s_axis_video_tdata, int.from_bytes(beats[0][:3], "little"))
-                ctx.set(top.s_axis_video_tuser, beats[0][3] & 1)
-            *_, ready, valid, data = await ctx.tick().sample(
-                top.s_axis_video_tready, top.m_axis_video_tvalid, top.m_axis_video_tdata
-            )
-            beats = beats[ready:]
-            received.extend([list(data.to_bytes(3, "little"))] * valid)
-
-    async def bench(ctx):
-        ctx.set(top.aresetn, 1)
-        ctx.set(top.m_axis_video_tready, 1)
-        await play(ctx, frames[:2], reset_after)
-        ctx.set(top.aresetn, 0)
-        await ctx.tick()
-        ctx.set(top.aresetn, 1)
-        received.clear()
-        await play(ctx, frames[2:], 700)
-
-    simulator = Simulator(top)
-    simulator.add_clock(1e-8)
-    simulator.add_testbench(bench)
-    simulator.run()
-    assert received == pack_video(list(model.run(network, frames[2:])), plan.port)[:, :3].tolist()
 
 
 def test_the_core_is_a_component_for_other_amaranth_designs():

@@ -96,10 +96,13 @@ class ConvolutionStage(Stage[Conv]):
     def ring(self) -> Ring:
         rows, columns = self.schedule.rows, self.schedule.columns
         span = columns.block[-1] - columns.block[0] + 1
+        # A slot is found by going back round the ring at most once, even from beyond the frame.
+        trail = self.schedule.newest_column - self.schedule.oldest_column
+        last = (columns.positions - 1) * columns.stride + self.schedule.newest_column
         return Ring(
             target=self.target,
             beat=self.inputs[0],
-            capacity=self.depths.stored,
+            capacity=max(self.depths.stored, trail, last - self.size.width + 1),
             rows=len(rows.block),
             span=span,
         )

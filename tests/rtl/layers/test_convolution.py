@@ -151,3 +151,12 @@ def test_extra_registers_change_no_bit(multiplier):
 
 def test_very_slow_input_still_flushes_the_last_frame():
     check(planned({"channels": None}, Folding(4, 4)), Traffic(pace=40), frames=1)
+
+
+@pytest.mark.parametrize("edge", ["zero", "replicate"])
+def test_a_kernel_wider_than_the_frame_reads_the_right_pixels(edge):
+    net, size = Builder(channels=1), Size(3, 7)
+    net.conv(1, POINT, Axis(kernel=21, before=10, after=10), edge=edge)
+    network = net.network()
+    plan = lone_stage(network, size, folding=Folding(1, 1), multiplier="dsp")
+    run_layer(plan, "conv1", traces_of(network, size, 2))
