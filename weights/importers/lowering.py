@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from inspect import signature
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +31,9 @@ from weights.trees import Output, leaves, with_leaves
 
 PORT_CHANNELS = range(1, 7)
 MAX_WEIGHTS = 16_000_000  # four times what the largest device's memory holds
-# The frames that a model with a free size is tried on. Strides up to 128, and 3, divide them.
-TRIED_SIDES = 384, 768
+# The frame that a model with a free size is tried on. Strides up to 128, and 3, divide it.
+TRIED_SIDE = 384
+OTHER_SIDES = range(TRIED_SIDE, TRIED_SIDE + 8)  # for blocks that come after a crop or a padding
 
 REASONS = {
     "Lambda": "it holds Python code, which is never run; use a built-in layer or operation",
@@ -46,6 +48,7 @@ class Attempt(NamedTuple):
     nodes: list[Node]
     builder: Builder
     problems: list[str]
+    is_misfit: bool  # nothing is unsupported, but some shapes do not fit
 
 
 def lower(program: Program, metadata: Metadata) -> Graph:
@@ -61,13 +64,16 @@ def lower(program: Program, metadata: Metadata) -> Graph:
         if stated["c"] not in PORT_CHANNELS:
             continue
         declared = Size(stated["w"] or 0, stated["h"] or 0)
-        attempt = _attempt(program, layout, TRIED_SIDES[0])
+        for tried in starmap(Size, product(*([n] if n else OTHER_SIDES for n in declared))):
+            if not (attempt := _attempt(program, layout, tried)).is_misfit:
+                break
         if attempt.builder.reads_size and not all(declared) and not attempt.problems:
-            attempt.problems.extend(
-                _differences(attempt, _attempt(program, layout, TRIED_SIDES[1]))
+            larger = Size(
+                *(fixed or n + TRIED_SIDE for fixed, n in zip(declared, tried, strict=True))
             )
+            attempt.problems.extend(_differences(attempt, _attempt(program, layout, larger)))
         if attempt.builder.needs_multiples:
-            declared = Size(*(length or TRIED_SIDES[0] for length in declared))
+            declared = tried
         if not attempt.problems:
             return connected(fuse(attempt.nodes), replace(metadata, declared_size=declared))
         problems = problems or attempt.problems
@@ -80,13 +86,12 @@ def lower(program: Program, metadata: Metadata) -> Graph:
     raise UserError("\n  ".join([heading, *problems]))
 
 
-def _attempt(program: Program, layout: str, side: int) -> Attempt:
+def _attempt(program: Program, layout: str, size: Size) -> Attempt:
     b, stated = Builder(), dict(zip(layout, program.shape, strict=True))
     source = Input(
         name=plain_name(program.input, ()), channels=stated["c"] or 0, layers=(program.input,)
     )
     b.nodes[source.name] = source
-    size = Size(stated["w"] or side, stated["h"] or side)
     first = Picture(node=source, unpadded=size, axes=layout, batch=stated["n"] or 1)
     values, lineage = {**program.constants, program.input: first}, Lineage(program.input)
 
@@ -119,7 +124,7 @@ def _attempt(program: Program, layout: str, side: int) -> Attempt:
     # After a stand-in, shapes are guesses, and a misfit says nothing.
     problems = list(dict.fromkeys(unsupported)) or damaged[:1]
     nodes = [] if problems else leading_to(list(b.nodes.values()), values[""].node.name)
-    return Attempt(nodes, b, problems)
+    return Attempt(nodes, b, problems, is_misfit=bool(damaged) and not unsupported)
 
 
 def _run(b: Builder, operation: Operation, values: Mapping[str, Any]) -> Any:

@@ -140,11 +140,10 @@ def _convolve(node: Conv, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         _, _, inputs, outputs = node.weights.shape
         own = np.kron(np.eye(node.groups), np.ones((inputs, outputs // node.groups)))
         weights = tf.tile(weights, (1, 1, node.groups, 1)) * own
-    axes = node.rows, node.columns
+    axes, weights = (node.rows, node.columns), _undilated(node, weights)
     if all(axis.upsample == 1 for axis in axes):
         x = _padded(x, _padding(node, x), node.edge)
-        strides, dilations = [axis.stride for axis in axes], [axis.dilation for axis in axes]
-        return tf.nn.conv2d(x, weights, strides, "VALID", dilations=dilations)
+        return tf.nn.conv2d(x, weights, [axis.stride for axis in axes], "VALID")
 
     # The full transposed convolution of a padded frame, cut back to the frame's own outputs.
     margins, kept, full = [], [], []
@@ -156,7 +155,7 @@ def _convolve(node: Conv, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         full.append((length + sum(margins[-1]) - 1) * axis.upsample + axis.span)
     y = tf.nn.conv2d_transpose(
         _padded(x, margins, node.edge),
-        tf.transpose(_undilated(node, weights)[::-1, ::-1], (0, 1, 3, 2)),
+        tf.transpose(weights[::-1, ::-1], (0, 1, 3, 2)),
         (x.shape[0], *full, node.tensor.channels),
         [axis.upsample for axis in axes],
         "VALID",
@@ -165,6 +164,7 @@ def _convolve(node: Conv, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
 
 
 def _undilated(node: Conv, weights: tf.Tensor) -> tf.Tensor:
+    """With zeros between the taps, since not every CPU build has a dilated kernel's gradient."""
     if node.rows.dilation == node.columns.dilation == 1:
         return weights
     rows, columns = (

@@ -96,6 +96,15 @@ def test_float_graph_equals_keras(keras_file, model, package, suffix):
     np.testing.assert_allclose(to_frame(result), expected, atol=2e-5)
 
 
+def test_blocks_may_follow_a_crop_in_a_model_of_free_size(keras_file):
+    def build(keras):
+        picture = keras.Input((None, None, 1))
+        cropped = keras.layers.Cropping2D([(1, 0), (0, 0)])(picture)
+        return keras.Model(picture, keras.ops.space_to_depth(cropped, 2))
+
+    assert_equals_keras(keras_file(build), (7, 4, 1))
+
+
 def test_the_input_may_state_batch_shape_or_batch_input_shape(keras_file):
     spellings = set()
     for package in "keras", "tf_keras":
