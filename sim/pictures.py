@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boards.device import Board
 from rtl.mode import Mode, plan_core
@@ -128,7 +129,7 @@ class Simulation:
         """Files have 8 bits of sRGB, whatever the ports carry."""
         engine, wrapping = self._engine_for(size), self.mode.wrapping.settled(self.network, size)
         if wrapping.converts:
-            levels = from_model(wrapping.white, wrapping.linear).astype(np.uint16)
+            levels: NDArray[Any] = from_model(wrapping.white, wrapping.linear).astype(np.uint16)
             frames = [levels[frame] for frame in frames]
         if engine == "model":
             self.progress.announce("Running the integer model")

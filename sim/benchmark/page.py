@@ -113,7 +113,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _cycles(point: Measured) -> int:
-    return point.get("simulated", point["plan"])["cycles_per_frame"]
+    return point["simulated" if "simulated" in point else "plan"]["cycles_per_frame"]
 
 
 def _fps(point: Measured) -> float:

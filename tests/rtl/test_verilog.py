@@ -102,7 +102,7 @@ def one_level():
 @pytest.mark.parametrize(
     ("board", "network"),
     [
-        ("zcu", one_level),
+        pytest.param("zcu", one_level, marks=pytest.mark.slow),
         *(
             pytest.param(board, small_unet, marks=pytest.mark.slow)
             for board in ("zcu", "zedboard", "ecpix5")

@@ -135,7 +135,7 @@ def _dense(
 ) -> Picture:
     require(len(x.shape) == 4, "it is supported only on each pixel of a picture")
     y = picture(b, x, CHANNELS_LAST)
-    kernel, bias = weights if use_bias else (*weights, 0)
+    kernel, bias = weights if use_bias else [*weights, np.zeros(units)]
     y = b.conv(y, kernel.reshape(1, 1, y.channels, units), bias)
     return _activation(b, y, activation=activation, inside=True)
 

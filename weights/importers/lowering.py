@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weights.errors import UserError
+from weights.framing import period
 from weights.geometry import Size
 from weights.graph import Graph, Input, Node
 from weights.importers.builder import (
@@ -68,8 +69,10 @@ def lower(program: Program, metadata: Metadata) -> Graph:
             if not (attempt := _attempt(program, layout, tried)).is_misfit:
                 break
         if attempt.builder.reads_size and not all(declared) and not attempt.problems:
+            strides = period(Graph(nodes=tuple(attempt.nodes), metadata=metadata))
+            sides = zip(declared, tried, strides, strict=True)
             larger = Size(
-                *(fixed or n + TRIED_SIDE for fixed, n in zip(declared, tried, strict=True))
+                *(fixed or n + step * (TRIED_SIDE // step + 1) for fixed, n, step in sides)
             )
             attempt.problems.extend(_differences(attempt, _attempt(program, layout, larger)))
         if attempt.builder.needs_multiples:
