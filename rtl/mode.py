@@ -14,7 +14,8 @@ from weights.wrapping import Wrapping, wrapped
 LONGEST_SIDE = 8192
 # The share of each resource that a design may take when no limit is given.
 SHARE_AT_A_RATE, SHARE_FOR_FASTEST = 0.9, 0.7
-MEMORY_AT_A_RATE = 0.95  # it is estimated closely, and takes little routing
+# Memory is estimated closely and takes little routing, and the planner keeps its own LUT margin.
+FULLER_AT_A_RATE = 0.95
 HEADROOM = 0.99  # real clocks are not exact, and a camera does not wait
 # Lines in a frame of the standard rasters (CTA-861), blanking included.
 TOTAL_LINES = {
@@ -67,8 +68,8 @@ def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
     share = SHARE_AT_A_RATE if fps else SHARE_FOR_FASTEST
     limits = {kind: min(n, getattr(board.resources, kind)) for kind, n in mode.limits.items()}
     if fps:
-        memory = board.resources * MEMORY_AT_A_RATE
-        limits = {"bram18": memory.bram18, "uram": memory.uram} | limits
+        fuller = board.resources * FULLER_AT_A_RATE
+        limits = {"lut": fuller.lut, "bram18": fuller.bram18, "uram": fuller.uram} | limits
     wrapping = mode.wrapping.settled(network, size)
     planner = Planner(
         network=wrapped(network, wrapping, size),
