@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from keras import layers, ops
-from tensorflow.errors import InvalidArgumentError
+from tensorflow.errors import OpError
 
 from weights.geometry import Size
 
@@ -67,7 +67,7 @@ class Draw:
             )
             try:
                 y = make(x)
-            except (NoRoomError, InvalidArgumentError):  # TensorFlow lacks a few alignments
+            except (NoRoomError, OpError):  # TensorFlow lacks a few alignments
                 continue
             if y and 0 < y.size.pixels <= MOST_PIXELS and y.channels <= MOST_CHANNELS:
                 return y
