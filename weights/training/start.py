@@ -14,8 +14,11 @@ from weights.importers import import_model
 from weights.load import float_source
 from weights.training.architectures import ARCHITECTURES
 from weights.training.encoder import mobilenet_encoder
+from weights.training.layers import ColumnRecurrence, Dpcm
 from weights.training.settings import Settings
 from weights.training.twin import has_outer_scale
+
+OWN_LAYERS = {f"{kind.__module__}.{kind.__name__}": kind for kind in (ColumnRecurrence, Dpcm)}
 
 
 def starting_model(settings: Settings) -> keras.Model:
@@ -76,7 +79,7 @@ def rebuilt(path: Path) -> keras.Model:
             shape = layer.config.get("batch_shape") or layer.config["batch_input_shape"]
             picture = tensors[layer.name] = keras.Input((None, None, shape[3]), name=layer.name)
             continue
-        if (kind := getattr(keras.layers, layer.kind, None)) is None:
+        if (kind := OWN_LAYERS.get(layer.kind, getattr(keras.layers, layer.kind, None))) is None:
             raise UserError(
                 f"{path} cannot be trained here, because {layer.name!r} is not a layer of Keras 3; "
                 "rebuild the model from layers alone"
