@@ -18,9 +18,9 @@ from rtl.verilog import to_verilog
 from sim.core import Core
 from sim.pysim import AmaranthEngine, core_design
 from sim.verilator import VerilatorEngine
-from weights import model
+from weights import dpcm, model
 from weights.geometry import Axis, tiling
-from weights.network import Add, Conv, Input, MaxPool, Network, Table, Tensor
+from weights.network import Add, Conv, Dpcm, Input, MaxPool, Network, Recurrence, Table, Tensor
 
 ZCU = find_board("zcu")
 TARGET = Target(family=ZCU.family, prices=Prices(dsp=133, lut=1, ff=0.1, bram18=100, uram=800))
@@ -110,6 +110,18 @@ class Builder:
         shift = self.random.integers(0, 2, channels)
         return self._add(Add, [source or self.last, *others], channels, low, high, shift=shift)
 
+    def recurrence(self, *, low=-128, high=127):
+        channels = self.nodes[self.last].tensor.channels
+        direct, gain = self.random.integers(-8191, 8192, (2, channels))
+        rate, shift = self.random.integers([[1], [22]], [[8192], [24]], (2, channels))
+        weights = {"rate": rate, "direct": direct, "gain": gain, "shift": shift}
+        return self._add(Recurrence, [self.last], channels, low, high, **weights)
+
+    def dpcm(self, bits):
+        fed = self.nodes[self.last].tensor
+        steps = dpcm.steps_for(bits, fed.high - fed.low)
+        return self._add(Dpcm, [self.last], fed.channels, fed.low, fed.high, steps=steps)
+
     def sigmoid(self):
         entries = np.rint(255 / (1 + np.exp(-np.arange(-100, 101) / 16))).astype(np.int64)
         channels = self.nodes[self.last].tensor.channels
@@ -153,7 +165,7 @@ def lone_stage(network, size, *, target=TARGET, **choices):
     sources = tuple(network.by_name[name].tensor for name in node.inputs)
     stage = STAGES[type(node)](node=node, sources=sources, size=size, target=target, **choices)
     routes = {
-        node.name: tuple(Route(source="x", beats=(beat,)) for beat in stage.inputs),
+        node.name: tuple(Route(source=network.inputs[0], beats=(beat,)) for beat in stage.inputs),
         OUTPUT: (Route(source=node.name, beats=(stage.output,)),),
     }
     plan = Plan(

@@ -26,6 +26,11 @@ def psnr(pixels: ArrayLike, wanted: ArrayLike) -> float:
     return decibels(WHITE**2, float(np.mean(np.subtract(pixels, wanted, dtype=float) ** 2)))
 
 
+def agreement(classes: ArrayLike, wanted: ArrayLike) -> float:
+    """The share of pixels that have the wanted class."""
+    return float(np.mean(np.equal(classes, np.rint(wanted))))
+
+
 class LayerError(NamedTuple):
     name: str
     snr: float  # dB of this node's output, with all the error that has reached it

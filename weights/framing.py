@@ -15,7 +15,22 @@ from weights.errors import UserError
 from weights.geometry import Axis, Size, tiling
 from weights.graph import Graph
 from weights.names import CROP, PAD, plain_name
-from weights.network import Conv, Crop, MaxPool, Network, Node, Pad, Windowed, Wired, flow
+from weights.network import (
+    Conv,
+    Crop,
+    Decode,
+    Dpcm,
+    Encode,
+    MaxPool,
+    Network,
+    Node,
+    Pad,
+    Tensor,
+    Windowed,
+    Wired,
+    flow,
+    rewired,
+)
 
 AXES = ("columns", "rows")  # in the order of `Size`
 
@@ -83,13 +98,17 @@ def _lengths(
 
 
 def framed(network: Network, size: Size) -> Network:
-    """`network` for frames of `size`: every padding is stated, and every pool is of whole tiles."""
+    """`network` for frames of `size`: every padding is stated, every pool is of whole tiles, and
+    DPCM's two ends are apart."""
     padded = padded_size(network, size)
     sizes = network.sizes(padded)
     nodes: list[Node] = []
     for node in network.nodes:
+        taken = {*sizes, *(n.name for n in nodes)}
         if isinstance(node, Windowed):
-            nodes += _settled(node, sizes[node.inputs[0]], {*sizes, *(n.name for n in nodes)})
+            nodes += _settled(node, sizes[node.inputs[0]], taken)
+        elif isinstance(node, Dpcm):
+            nodes += _coder_and_decoder(node, taken)
         else:
             nodes.append(node)
     if padded == size:
@@ -103,10 +122,17 @@ def framed(network: Network, size: Size) -> Network:
     nodes = [
         source,
         Pad(name=PAD, inputs=(source.name,), tensor=source.tensor, size=padded),
-        *(replace(n, inputs=tuple(PAD if i == source.name else i for i in n.inputs)) for n in rest),
+        *(rewired(node, source.name, PAD) for node in rest),
         Crop(name=CROP, inputs=(result,), tensor=network.by_name[result].tensor, size=kept),
     ]
     return replace(network, nodes=tuple(nodes), outputs=(CROP,))
+
+
+def _coder_and_decoder(node: Dpcm, taken: set[str]) -> Iterator[Node]:
+    name = plain_name(f"{node.name}_codes", taken)
+    codes = Tensor(low=0, high=len(node.steps) - 1, scale=np.ones(node.tensor.channels))
+    yield Encode(name=name, inputs=node.inputs, tensor=codes, steps=node.steps)
+    yield Decode(name=node.name, inputs=(name,), tensor=node.tensor, steps=node.steps)
 
 
 def _settled(node: Windowed, size: Size, taken: set[str]) -> Iterator[Node]:

@@ -5,7 +5,7 @@ Its few kinds of node mirror those of `weights.network`; importers lower everyth
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weights.geometry import Axis, Edge
-from weights.network import Metadata, flow
+from weights.network import Metadata, flow, rewired
 from weights.planes import convolve, max_pool, to_frame, to_planes
 
 Floats = NDArray[np.float64]
 
 WHITE = 255  # pixels at both ports are 0..WHITE
+LEAST_RATE = 2.0**-8  # of a recurrence, which then remembers about 256 rows
 HUGE = 1e9  # stands in for the infinity at a function's pole
 
 
@@ -114,6 +115,36 @@ class Leak(Node):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Recurrence(Node):
+    """See `weights.network.Recurrence`."""
+
+    rate: Floats
+    direct: Floats
+    gain: Floats
+
+    def __call__(self, *planes: Floats) -> Floats:
+        (x,) = planes
+        mean = np.zeros(x.shape)
+        for row in range(1, x.shape[1]):
+            above = mean[:, row - 1]
+            mean[:, row] = above + (x[:, row - 1] - above) * self.rate[:, None]
+        return self.direct[:, None, None] * x + self.gain[:, None, None] * mean
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dpcm(Node):
+    """Changes nothing, until it is quantised."""
+
+    bits: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ArgMax(Node):
+    def __call__(self, *planes: Floats) -> Floats:
+        return planes[0].argmax(axis=0, keepdims=True).astype(float)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Concat(Node):
     def __call__(self, *planes: Floats) -> Floats:
         return np.concatenate(planes)
@@ -167,6 +198,11 @@ class Graph:
     def output_step(self) -> float:
         return float(np.ptp(self.metadata.output_range)) / WHITE
 
+    @property
+    def classifies(self) -> bool:
+        """Whether each pixel of the result is the number of a class."""
+        return isinstance(self.nodes[-1], ArgMax)
+
     @cached_property
     def readers(self) -> dict[str, list[Node]]:
         return readers_of(self.nodes)
@@ -200,9 +236,9 @@ class Graph:
 
 def _signed(node: Node, inputs: list[bool]) -> bool:
     match node:
-        case Sum(relu=True):
+        case Sum(relu=True) | ArgMax():
             return False
-        case Conv(denominator=None) | Add(subtracts=True):
+        case Conv(denominator=None) | Add(subtracts=True) | Recurrence():
             return True
         case Function():
             sizes = np.append(np.geomspace(1e-3, min(node.domain, HUGE), 1000), 0)
@@ -222,7 +258,7 @@ def readers_of(nodes: Sequence[Node]) -> dict[str, list[Node]]:
 def inserted(nodes: Sequence[Node], new: Node) -> list[Node]:
     """`nodes` with `new` between its input and all that read it."""
     result: list[Node] = []
+    (source,) = new.inputs
     for node in nodes:
-        inputs = tuple(new.name if (name,) == new.inputs else name for name in node.inputs)
-        result += [node, new] if (node.name,) == new.inputs else [replace(node, inputs=inputs)]
+        result += [node, new] if node.name == source else [rewired(node, source, new.name)]
     return result

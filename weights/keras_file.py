@@ -25,7 +25,7 @@ from weights.trees import Output, leaves, with_leaves
 
 SUFFIXES = (".keras", ".h5", ".hdf5")
 MAX_LAYERS = 1000
-WEIGHTED = re.compile("Conv|Dense|Normalization|PReLU")
+WEIGHTED = re.compile("Conv|Dense|Normalization|PReLU|Recurrence")
 
 # What a wrong structure raises, whether zipfile, h5py or our own indexing meets it first.
 _DAMAGE = (
@@ -282,6 +282,8 @@ def _tensors(tree: Any) -> list[_Tensor]:
 
 def _kind(entry: Entry) -> str:
     module, kind = (entry.get("module") or "keras").split("."), str(entry["class_name"])
+    if (registered := str(entry.get("registered_name") or kind)).startswith("FlareNet>"):
+        return registered
     if module[0] not in ("keras", "tf_keras"):
         return ".".join([*module, kind])
     # An `.h5` file names no modules, but only Keras 3's operations have neither of these keys.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from weights import dpcm
 from weights.errors import UserError
 from weights.framing import framed
 from weights.geometry import Size
@@ -15,12 +16,18 @@ from weights.images import Frame
 from weights.network import (
     FULL_STRENGTH,
     LIGHT_SHIFT,
+    MEAN_FRACTION_BITS,
+    RATE_BITS,
     STRENGTH_BITS,
     Add,
+    ArgMax,
     Blend,
     Concat,
     Conv,
     Crop,
+    Decode,
+    Dpcm,
+    Encode,
     Input,
     Integers,
     Leak,
@@ -30,6 +37,7 @@ from weights.network import (
     Node,
     Pad,
     Previous,
+    Recurrence,
     Requantised,
     Table,
     flow,
@@ -110,6 +118,15 @@ def _compute(network: Network, node: Node, planes: list[Planes], state: State) -
         case Leak():
             slopes, ones = node.slopes[:, None, None], 1 << node.shift[:, None, None]
             return _requantised(node, x * np.where(x < 0, slopes, ones))
+        case Recurrence():
+            return _recurrence(node, x)
+        case Encode():
+            return dpcm.encode(x, node.steps)
+        case Decode() | Dpcm():
+            codes = dpcm.encode(x, node.steps) if isinstance(node, Dpcm) else x
+            return dpcm.decode(codes, node.steps).clip(node.tensor.low, node.tensor.high)
+        case ArgMax():
+            return x.argmax(axis=0, keepdims=True)
         case Concat():
             return np.concatenate(planes)
         case MaxPool():
@@ -163,6 +180,17 @@ def _add(network: Network, node: Add, planes: list[Planes]) -> Planes:
         for x, sign in zip(planes, node.signs, strict=True):
             (np.add if sign > 0 else np.subtract)(total, x[channel], out=total)
         result[channel] = (total >> shift).clip(node.tensor.low, node.tensor.high)
+    return result
+
+
+def _recurrence(node: Recurrence, planes: Planes) -> Planes:
+    result = np.empty(planes.shape, _storage(node.tensor.low, node.tensor.high))
+    rate, direct, gain = (each[:, None, None] for each in (node.rate, node.direct, node.gain))
+    mean = np.zeros((), np.int64)
+    for row in range(planes.shape[1]):
+        x = planes[:, row : row + 1].astype(np.int64) << MEAN_FRACTION_BITS
+        result[:, row : row + 1] = _requantised(node, direct * x + gain * mean)
+        mean = mean + ((x - mean) * rate + (1 << RATE_BITS - 1) >> RATE_BITS)
     return result
 
 

@@ -16,7 +16,7 @@ from weights.network import KINDS, Network, Node
 
 SUFFIX = ".flarenet"
 FORMAT = "flarenet"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 1 << 28
 
 

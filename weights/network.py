@@ -4,9 +4,9 @@ Every node computes integers from integers. A node's name is also the name of it
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,10 @@ MAX_INPUTS = 64
 STRENGTH_BITS = 8
 FULL_STRENGTH = 1 << STRENGTH_BITS
 LIGHT_SHIFT = 2
+
+RATE_BITS = 13
+MEAN_FRACTION_BITS = 9  # with a 9-bit value, a running mean then fills a block RAM's 18
+MAX_CODES = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,7 +76,7 @@ class Node:
             yield f"has {len(sources)} inputs"
         if not self.suits([source.channels for source in sources]):
             yield "does not suit the channels of its inputs"
-        if isinstance(self, MaxPool | Pad | Crop | Concat) and not all(
+        if isinstance(self, MaxPool | Pad | Crop | Concat | Dpcm) and not all(
             self.tensor.holds(source.low, source.high) for source in sources
         ):
             yield "has a narrower range than its input"
@@ -236,6 +240,63 @@ class Leak(Requantised):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Recurrence(Requantised):
+    """A first-order IIR filter down each column, with `x` scaled up by `MEAN_FRACTION_BITS`::
+
+        total = direct * x + gain * mean
+        mean of the next row = round(mean + (x - mean) * rate / 2**RATE_BITS)
+
+    `mean` is zero on a frame's top row. It only ever moves towards `x`, so it cannot grow.
+    """
+
+    rate: Integers  # one of each for each channel
+    direct: Integers
+    gain: Integers
+
+    def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
+        yield from super().faults(sources)
+        if not self.rate.shape == self.direct.shape == self.gain.shape == self.shift.shape:
+            yield "needs a rate and two weights for each channel"
+        limit, weights = 1 << RATE_BITS, np.array([self.rate, self.direct, self.gain], float)
+        if self.rate.min() < 1 or np.abs(weights).max() >= limit:
+            yield f"needs positive rates, and weights, of less than {limit}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Coded(Node):
+    """A node of `weights.dpcm`."""
+
+    steps: Integers
+
+    def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
+        yield from super().faults(sources)
+        steps = self.steps
+        if steps.ndim != 1 or not 2 < len(steps) <= MAX_CODES or (steps[1:] <= steps[:-1]).any():
+            yield f"needs 3 to {MAX_CODES} steps that rise"
+        if 0 not in steps or max(self.tensor.magnitude, -steps[0], steps[-1]) >> 24:
+            yield "needs a step of zero, and values of at most 24 bits"
+
+
+class Dpcm(Coded):
+    """Its input after coding and decoding. A framed network has `Encode` and `Decode` for it."""
+
+
+class Encode(Coded):
+    """The number of each value's step."""
+
+
+class Decode(Coded):
+    """The sum of a row's steps so far, clipped."""
+
+
+class ArgMax(Node):
+    """The number of each pixel's greatest channel, or of the first among equals."""
+
+    def suits(self, channels: list[int]) -> bool:
+        return self.tensor.channels == 1 and self.tensor.holds(0, channels[0] - 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Concat(Node):
     """The channels of each input in turn, which keep their own scales."""
 
@@ -313,10 +374,13 @@ class Blend(Node):
     keeps_lights: bool = False
 
 
-# Those that a file may hold. The others come from `weights.wrapping`.
+# Those that a file may hold. The others come from `weights.framing` and `weights.wrapping`.
 KINDS = {
     kind.__name__: kind
-    for kind in (Input, Conv, Add, Multiply, Leak, Concat, MaxPool, Table, Pad, Crop)
+    for kind in (
+        *(Input, Conv, Add, Multiply, Leak, Concat, MaxPool, Table, Pad, Crop),
+        *(Recurrence, Dpcm, ArgMax),
+    )
 }
 
 
@@ -399,6 +463,8 @@ class Network:
 
 
 class Wired(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
     @property
     def name(self) -> str: ...
     @property
@@ -407,6 +473,11 @@ class Wired(Protocol):
 
 N = TypeVar("N", bound=Wired)
 V = TypeVar("V")
+
+
+def rewired(node: N, old: str, new: str) -> N:
+    """`node`, reading `new` wherever it read `old`."""
+    return replace(node, inputs=tuple(new if name == old else name for name in node.inputs))
 
 
 def flow(nodes: Sequence[N], source: V, step: Callable[[N, list[V]], V]) -> Iterator[tuple[str, V]]:

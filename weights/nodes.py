@@ -6,20 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from weights import dpcm
 from weights import graph as floats
 from weights.network import (
+    MEAN_FRACTION_BITS,
+    RATE_BITS,
     Add,
+    ArgMax,
     Concat,
     Conv,
+    Dpcm,
     Input,
     Integers,
     Leak,
     MaxPool,
     Multiply,
     Node,
+    Recurrence,
     Table,
     Tensor,
 )
+
+RECURRENCE_SHIFTS = range(MEAN_FRACTION_BITS - 4, MEAN_FRACTION_BITS + RATE_BITS, 4)
 
 
 def conv_node(
@@ -65,6 +73,13 @@ def weightless_node(node: floats.Node, tensors: Mapping[str, Tensor]) -> Node:
             shift = np.full(node.channels, tensors[inputs[0]].magnitude.bit_length())
             slopes = np.rint(node.slopes * 2.0**shift).astype(np.int64)
             return Leak(name=name, inputs=inputs, tensor=tensor, shift=shift, slopes=slopes)
+        case floats.Recurrence():
+            return _recurrence(node, tensors[inputs[0]], tensor)
+        case floats.Dpcm():
+            steps = dpcm.steps_for(node.bits, tensor.high - tensor.low)
+            return Dpcm(name=name, inputs=inputs, tensor=tensor, steps=steps)
+        case floats.ArgMax():
+            return ArgMax(name=name, inputs=inputs, tensor=tensor)
         case floats.Concat():
             return Concat(name=name, inputs=inputs, tensor=tensor)
         case floats.MaxPool():
@@ -74,6 +89,23 @@ def weightless_node(node: floats.Node, tensors: Mapping[str, Tensor]) -> Node:
         case floats.Function():
             return _table(node, tensors[inputs[0]], tensor)
     raise TypeError(f"the quantiser has no {type(node).__name__}")
+
+
+def _recurrence(node: floats.Recurrence, source: Tensor, tensor: Tensor) -> Recurrence:
+    limit, shifts = 2**RATE_BITS - 1, np.array(RECURRENCE_SHIFTS)
+    weights = np.stack([node.direct, node.gain]) * source.scale / tensor.scale
+    weights /= 2**MEAN_FRACTION_BITS
+    fitting = (np.abs(weights).max(axis=0) * 2.0 ** shifts[1:, None] <= limit).sum(axis=0)
+    direct, gain = np.rint(weights * 2.0 ** shifts[fitting]).clip(-limit, limit).astype(np.int64)
+    return Recurrence(
+        name=node.name,
+        inputs=node.inputs,
+        tensor=tensor,
+        shift=shifts[fitting],
+        rate=np.rint(node.rate * 2**RATE_BITS).clip(1, limit).astype(np.int64),
+        direct=direct,
+        gain=gain,
+    )
 
 
 def _table(node: floats.Function, source: Tensor, tensor: Tensor) -> Table:

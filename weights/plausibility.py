@@ -16,7 +16,7 @@ def range_doubt(graph: Graph, seen: Statistics) -> str | None:
     spread = np.std(seen.results, axis=(0, 1, 2)).max() / WHITE
     if beyond > MOST_BEYOND:
         sign = f"{beyond:.0%} of its values are outside the output range"
-    elif spread < LEAST_SPREAD:
+    elif spread < LEAST_SPREAD and not graph.classifies:
         sign = "its result barely changes from picture to picture"
     else:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from weights import calibration, rounding
 from weights import graph as floats
-from weights.accuracy import psnr
+from weights.accuracy import agreement, psnr
 from weights.calibration import Statistics
 from weights.errors import UserError
 from weights.graph import Graph
@@ -24,6 +24,7 @@ from weights.scales import choose_tensors, exact_shift, finest_shift, folded_wei
 from weights.thesis import thesis_network
 
 AUTO_PSNR, ROOMY_PSNR = 42.0, 45.0
+AUTO_AGREEMENT = 0.99  # of a segmentation's classes
 ROOMY = 1e-4, 1e-6  # see `Precision.unseen`
 AUTO_BITS = range(8, 17)  # fewer than 8 saves no DSP
 NEGLIGIBLE = 1 / 16  # of the noise that rounding a channel's output makes anyway
@@ -44,6 +45,13 @@ def quantise(
         logging.getLogger(__name__).warning("warning: %s", doubt)
     if chosen:
         return _network(graph, seen, chosen)
+
+    if graph.classifies:
+        for bits in AUTO_BITS:
+            network = _network(graph, seen, Precision(bits, bits))
+            if agreement(list(run(network, frames)), seen.results) >= AUTO_AGREEMENT:
+                break
+        return network
 
     def tried(precision: Precision) -> tuple[Network, float]:
         network = _network(graph, seen, precision)

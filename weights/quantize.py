@@ -9,7 +9,7 @@ from rich.progress import track
 from rich.table import Table
 
 from weights import calibration, netfile
-from weights.accuracy import LayerError, float_picture, layer_errors, psnr
+from weights.accuracy import LayerError, agreement, float_picture, layer_errors, psnr
 from weights.errors import UserError, exit_on_user_error
 from weights.load import add_model_arguments, float_graph, network_from_arguments
 from weights.model import run
@@ -34,11 +34,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         errors = layer_errors(
             graph, network, track(sample, "Measuring", console=progress, transient=True)
         )
-        reached = psnr(list(run(network, frames)), [float_picture(graph, each) for each in frames])
+        both = list(run(network, frames)), [float_picture(graph, each) for each in frames]
         netfile.save(network, args.out)
+    reached = f"{psnr(*both):.1f} dB PSNR against"
+    if graph.classifies:
+        reached = f"{agreement(*both):.1%} of the classes of"
     console.print(error_table(network, errors))
     console.print(
-        f"{args.out}: {network.metadata.precision}, {reached:.1f} dB PSNR against the float model "
+        f"{args.out}: {network.metadata.precision}, {reached} the float model "
         f"on {len(frames)} calibration pictures",
         soft_wrap=True,
     )

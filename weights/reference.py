@@ -152,6 +152,7 @@ def _load(path: Path) -> Any:
     package = "keras" if keras_file.read(path).keras_version >= 3 else "tf_keras"
     try:
         keras = import_module(package)
+        import_module("weights.training.layers")  # registers ours
     except ImportError:
         raise UserError(
             f"comparing with Keras needs TensorFlow and {package}; pip install 'flarenet[train]'"

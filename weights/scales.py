@@ -18,8 +18,10 @@ from weights import rounding
 from weights.calibration import Statistics
 from weights.graph import (
     Add,
+    ArgMax,
     Concat,
     Conv,
+    Dpcm,
     Floats,
     Function,
     Graph,
@@ -112,7 +114,7 @@ def exact_shift(node: Node, precision: Precision) -> int | None:
 
 
 def _passes_through(node: Node, precision: Precision) -> bool:
-    return isinstance(node, MaxPool) or exact_shift(node, precision) is not None
+    return isinstance(node, MaxPool | Dpcm) or exact_shift(node, precision) is not None
 
 
 def _keeps_range(node: Node, precision: Precision) -> bool:
@@ -139,10 +141,10 @@ def _port_step(graph: Graph, family: list[Node]) -> float | None:
     return graph.input_step if graph.nodes[0] in family else None
 
 
-def _meets_table(graph: Graph, family: list[Node]) -> bool:
-    """One table serves all channels, so they need one scale on each side of it."""
+def _has_one_scale(graph: Graph, family: list[Node]) -> bool:
+    """A table serves all channels and an argmax compares them, so both need them at one scale."""
     near = [other for node in family for other in (node, *graph.readers[node.name])]
-    return any(isinstance(node, Function) for node in near)
+    return any(isinstance(node, Function | ArgMax) for node in near)
 
 
 def _common_scale(
@@ -150,7 +152,7 @@ def _common_scale(
 ) -> Floats:
     sources = [node for node in family if not _keeps_range(node, precision)]
     scale: Floats = np.max([tensors[node.name].scale for node in sources], axis=0)
-    return np.full_like(scale, scale.max()) if _meets_table(graph, family) else scale
+    return np.full_like(scale, scale.max()) if _has_one_scale(graph, family) else scale
 
 
 def _capped(graph: Graph, family: list[Node], tensors: Tensors, precision: Precision) -> Tensors:
@@ -170,7 +172,7 @@ def _finest(graph: Graph, family: list[Node], tensors: Tensors, precision: Preci
 
     A sum's range can be many times its skip's, and the skip's other readers need those bits.
     """
-    if _meets_table(graph, family):
+    if _has_one_scale(graph, family):
         scale = _common_scale(graph, family, tensors, precision)
         return {node.name: replace(tensors[node.name], scale=scale) for node in family}
     scales = {n.name: tensors[n.name].scale * (not _keeps_range(n, precision)) for n in family}
@@ -191,7 +193,7 @@ def _quietest(
         if isinstance(node, Conv) and node.denominator and not _passes_through(node, precision):
             # Dividing by 9, say, is exact at these scales, with weights that are whole multiples.
             multiples = np.arange(1, precision.weight_limit / node.weights.max() / node.denominator)
-            if multiples.size and not _meets_table(graph, family):
+            if multiples.size and not _has_one_scale(graph, family):
                 source = tensors[node.inputs[0]].scale
                 mantissas = source / (multiples[:64, None] * node.denominator)
     cost = np.zeros_like(mantissas)
@@ -210,7 +212,7 @@ def _quietest(
             # A shift cannot be negative, so weights that want one would be clipped.
             excess = np.where(shift < 0, 4.0**-shift * 1e6, gain * 0.25**shift)
         cost += seen.sensitivity[node.name].rounding_cost(scale) * (1 + excess)
-    if _meets_table(graph, family):
+    if _has_one_scale(graph, family):
         cost[:] = cost.sum(axis=1, keepdims=True)
     best = cost.argmin(axis=0), np.arange(cost.shape[1])
     return {name: replace(tensors[name], scale=scale[best]) for name, scale in candidates.items()}

@@ -12,8 +12,10 @@ import numpy as np
 
 from weights.graph import (
     Add,
+    ArgMax,
     Concat,
     Conv,
+    Dpcm,
     Floats,
     Function,
     Graph,
@@ -21,6 +23,7 @@ from weights.graph import (
     MaxPool,
     Multiply,
     Node,
+    Recurrence,
     Sum,
 )
 from weights.planes import convolve_back, max_pool_back
@@ -97,6 +100,14 @@ def _back(node: Node, inputs: list[Floats], y: Floats, gradient: Floats) -> list
             return [gradient * inputs[1], (gradient * x).reshape(-1, *inputs[1].shape).sum(axis=0)]
         case Leak():
             return [gradient * np.where(x < 0, node.slopes[:, None, None], 1)]
+        case Recurrence():  # the same filter, up each column
+            return [node(gradient[:, ::-1])[:, ::-1]]
+        case Dpcm():
+            return [gradient]
+        case ArgMax():  # as for the winner's share of a softmax
+            shares = np.exp(x - x.max(axis=0))
+            shares /= shares.sum(axis=0)
+            return [gradient * ((np.arange(len(x))[:, None, None] == y) - shares)]
         case Concat():
             return np.split(gradient, np.cumsum([len(each) for each in inputs[:-1]]))
         case MaxPool():

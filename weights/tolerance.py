@@ -6,17 +6,32 @@ layers the strict bound outgrows the signal, so there the roundings are tried at
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from weights import dpcm
 from weights import graph as floats
 from weights.accuracy import real, real_step, restated
 from weights.graph import Floats, Graph
 from weights.images import Frame
-from weights.network import Conv, Leak, Network, Node, Requantised, Table, Tensor, flow
+from weights.network import (
+    MEAN_FRACTION_BITS,
+    RATE_BITS,
+    Conv,
+    Dpcm,
+    Leak,
+    Network,
+    Node,
+    Recurrence,
+    Requantised,
+    Table,
+    Tensor,
+    flow,
+)
 from weights.planes import by_weight, convolve
 from weights.rounding import MAX_DRIFT
 
@@ -89,6 +104,14 @@ class Tolerances:
             spread += size * FLOAT32 * weights[..., 0].size
             floors = _floored_products(node, np.abs(lows[0]) + np.abs(highs[0]))
             low, high = centre - spread - floors * real_step(node)[:, None, None], centre + spread
+        elif isinstance(node, Recurrence):
+            rounded = self._dequantised_recurrence(node)
+            centre = rounded((lows[0] + highs[0]) / 2)
+            positive = replace(rounded, direct=np.abs(rounded.direct), gain=np.abs(rounded.gain))
+            spread = positive((highs[0] - lows[0]) / 2) + self._mean_error(node)
+            low, high = centre - spread, centre + spread
+        elif isinstance(node, Dpcm):
+            low = high = _coded(node, exact[0])
         else:  # a long sum rises with its inputs; the rest hardly bend within a step or two
             corners = product(*inputs) if len(inputs) <= 2 else (lows, highs)
             tried = [self._original(node)(*corner) for corner in corners]
@@ -107,6 +130,11 @@ class Tolerances:
             floors = _floored_products(node, planes[0])
             lost = (floors / 2 + phase * np.sqrt(floors)) * real_step(node)[:, None, None]
             values = convolve(node, planes[0], weights) + bias - lost
+        elif isinstance(node, Recurrence):
+            values = self._dequantised_recurrence(node)(*planes)
+            values += 2 * phase * self._mean_error(node)
+        elif isinstance(node, Dpcm):
+            values = _coded(node, planes[0])
         else:
             values = self._original(node)(*planes)
         scale = node.tensor.scale[:, None, None]
@@ -130,6 +158,31 @@ class Tolerances:
         # An error that the quantiser never makes is a fault, and earns no tolerance.
         error = (node.weights * unit - original.weights).clip(-MAX_DRIFT * unit, MAX_DRIFT * unit)
         return original.weights + error, (node.bias * step)[:, None, None]
+
+    def _dequantised_recurrence(self, node: Recurrence) -> floats.Recurrence:
+        original, source = self._original(node), self.network.by_name[node.inputs[0]].tensor
+        assert isinstance(original, floats.Recurrence)
+        unit = node.tensor.scale / source.scale * 2.0 ** (MEAN_FRACTION_BITS - node.shift)
+        units = {"rate": 0.5**RATE_BITS, "direct": unit, "gain": unit}
+        return replace(
+            original,
+            **{
+                name: np.clip(getattr(node, name) * unit, exact - unit, exact + unit)
+                for name, unit in units.items()
+                for exact in [getattr(original, name)]
+            },
+        )
+
+    @staticmethod
+    def _mean_error(node: Recurrence) -> Floats:
+        """Each row's mean is rounded, and those errors fade only at its rate."""
+        stuck = 2 ** (RATE_BITS - 1) / node.rate
+        return (np.abs(node.gain) * stuck * node.tensor.scale * 0.5**node.shift)[:, None, None]
+
+
+def _coded(node: Dpcm, values: Floats) -> Floats:
+    whole = np.rint(saturated(values, node.tensor) / node.tensor.scale[:, None, None])
+    return real(dpcm.decode(dpcm.encode(whole, node.steps), node.steps), node.tensor)
 
 
 def _rounding_step(node: Node) -> Floats:

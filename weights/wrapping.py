@@ -33,6 +33,7 @@ from weights.network import (
     Previous,
     Table,
     Tensor,
+    rewired,
 )
 from weights.resampling import resampling
 
@@ -61,12 +62,12 @@ class Wrapping:
         alike = network.sizes(small)[result] == small and (
             network.by_name[result].tensor.channels == network.by_name[source].tensor.channels
         )
-        if not (alike and self.blend) and (scale > 1 or self.previous):
-            if not alike:
-                raise UserError(
-                    "this model's result differs from its input in size or channels, so it cannot "
-                    "correct another frame; use --scale 1 and --estimate same"
-                )
+        if (scale > 1 or self.previous) and not alike:
+            raise UserError(
+                "this model's result differs from its input in size or channels, so it cannot "
+                "correct another frame; use --scale 1 and --estimate same"
+            )
+        if (scale > 1 or self.previous) and not self.blend:
             raise UserError("--no-blend needs --scale 1 and --estimate same")
         return replace(self, scale=scale, blend=self.blend and alike)
 
@@ -153,10 +154,7 @@ class _Chain:
 
     def graft(self, nodes: list[Node], source: str, onto: Node) -> None:
         self._taken.update(node.name for node in nodes)
-        self.nodes += (
-            replace(node, inputs=tuple(onto.name if n == source else n for n in node.inputs))
-            for node in nodes
-        )
+        self.nodes += (rewired(node, source, onto.name) for node in nodes)
 
     def tensor(self, low: int, high: int, channels: int | None = None) -> Tensor:
         return Tensor(low=low, high=high, scale=np.ones(channels or self._channels))

@@ -119,13 +119,18 @@ class Beatwise(Stage[AnyNode]):
 
     @classmethod
     def options(cls, cycles: int, **given: Any) -> Iterator[Self]:
-        channels = given["node"].tensor.channels
+        channels = cls.folded_channels(given["node"], given["sources"])
         for values in divisors(channels) + [n * channels for n in range(2, cls.MOST_PIXELS + 1)]:
             stage = cls(values=values, **given)
             if stage.fits_rows() and stage.cycles <= cycles:
                 yield stage
                 if 8 * stage.cycles <= cycles and values >= channels:
                     return  # wider still would serve no neighbour
+
+    @staticmethod
+    def folded_channels(node: Node, sources: tuple[Tensor, ...]) -> int:
+        """The channels of the pixels that `values` counts in."""
+        return node.tensor.channels
 
     def fits_rows(self) -> bool:
         pixels = self.inputs[0].pixels
@@ -187,14 +192,21 @@ class Layer(wiring.Component, Generic[AnyStage]):
         m.d.comb += self.stalled.eq(~self._outlet.room)
         return self._outlet
 
+    def may_accept(self, m: Module) -> Value | None:
+        """A condition of the layer's own, if it has one."""
+        return None
+
     def accept(self, m: Module, last_is_taken: Value | None = None) -> Value:
         """Take a beat from all inputs together whenever there is room. Returns the strobe.
 
         Without `last_is_taken`, the last input's beat is read but left for another time.
         """
+        allowed = self.may_accept(m)
         for port in self.inputs:
             others = Cat(other.valid for other in self.inputs if other is not port)
             ready = self._outlet.room & others.all()
+            if allowed is not None:
+                ready &= allowed
             if last_is_taken is not None and port is self.inputs[-1]:
                 ready &= last_is_taken
             m.d.comb += port.ready.eq(ready)

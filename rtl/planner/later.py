@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from weights.names import plain_name
-from weights.network import Add, Conv, Network, Node, Previous
+from weights.network import Add, Conv, Decode, Leak, Network, Node, Previous, Table, rewired
 
 
 def recomputable(network: Network) -> list[tuple[str, str]]:
@@ -49,14 +49,18 @@ def with_shared_skips(
 
 
 def late_nodes(network: Network, copies: Collection[str]) -> set[str]:
-    """The copies and the delays of a frame, and what lies between each and its join."""
-    late, delayed = set(copies), set()
+    """The copies, decoders and delays of a frame, and what lies between each and its join."""
+    late, delayed, decoded = set(copies), set[str](), set[str]()
     for node in network.nodes:
         if isinstance(node, Previous) or (len(node.inputs) == 1 and node.inputs[0] in delayed):
             delayed.add(node.name)
+        elif isinstance(node, Decode) or (
+            isinstance(node, Conv | Add | Leak | Table) and decoded.issuperset(node.inputs)
+        ):
+            decoded.add(node.name)
         elif isinstance(node, Add) and len(node.inputs) == 1 and node.inputs[0] in late:
             late.add(node.name)
-    return late | delayed
+    return late | delayed | decoded
 
 
 def _waiting_for_others(network: Network, source: str, copies: Collection[str]) -> list[str]:
@@ -77,8 +81,5 @@ def _standing_in(network: Network, copy: Node, original: str, readers: list[str]
     for node in network.nodes:
         if node.name == readers[0]:
             nodes.append(copy)
-        if node.name in readers:
-            inputs = tuple(copy.name if name == original else name for name in node.inputs)
-            node = replace(node, inputs=inputs)
-        nodes.append(node)
+        nodes.append(rewired(node, original, copy.name) if node.name in readers else node)
     return replace(network, nodes=tuple(nodes))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weights.graph import Add, Concat, Floats, Function, Leak, Multiply, Node
+from weights.graph import WHITE, Add, ArgMax, Concat, Floats, Function, Leak, Multiply, Node
 from weights.importers.builder import Builder, Curve, Moved, Picture, Streamed, one_of, require
 from weights.importers.functions import DOMAINS, FUNCTIONS
 from weights.importers.moves import moved, picture, positions, source_of
@@ -48,6 +48,14 @@ def normalise(
 ) -> Picture:
     scale = gamma / np.sqrt(variance + epsilon)
     return gain(b, x, scale, beta - mean * scale)
+
+
+def argmax(b: Builder, x: Streamed, axis: int | None = None, keepdims: bool = False) -> Picture:
+    y = picture(b, x)
+    require(axis is not None and y.axes[axis] == "c", f"axis={axis} is not the channels'")
+    require(keepdims, "it drops the channels' axis; set keepdims")
+    require(y.channels <= WHITE + 1, f"it has more than {WHITE + 1} classes")
+    return b.add(ArgMax, [y], channels=1)
 
 
 def clip(b: Builder, x: Streamed, low: Any = None, high: Any = None, part: str = "") -> Picture:

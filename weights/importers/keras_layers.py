@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from weights import dpcm, graph
 from weights.importers import arithmetic, moves, windows
 from weights.importers.builder import (
     CHANNELS_FIRST,
@@ -260,6 +261,18 @@ def _leaky_relu(
     return arithmetic.leak(b, x, alpha if negative_slope is None else negative_slope, part)
 
 
+def _column_recurrence(b: Builder, x: Streamed, *, weights: list[Any]) -> Picture:
+    y = picture(b, x, CHANNELS_LAST)
+    logit, direct, gain = (each.reshape(y.channels) for each in weights)
+    rate = graph.LEAST_RATE + (1 - graph.LEAST_RATE) * FUNCTIONS["sigmoid"](logit)
+    return b.add(graph.Recurrence, [y], rate=rate, direct=direct, gain=gain)
+
+
+def _dpcm(b: Builder, x: Streamed, *, bits: int) -> Picture:
+    one_of("bits", bits, *dpcm.CODE_BITS)
+    return b.add(graph.Dpcm, [picture(b, x, CHANNELS_LAST)], bits=bits)
+
+
 def _same(b: Builder, x: Any, *, part: str = "", data_format: str = "") -> Any:
     return x
 
@@ -292,6 +305,8 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "Dense": _dense,
     "DepthwiseConv2D": partial(_convolution, "depthwise"),
     "ELU": ACTIVATIONS["elu"],
+    "FlareNet>ColumnRecurrence": _column_recurrence,
+    "FlareNet>Dpcm": _dpcm,
     "LeakyReLU": _leaky_relu,
     "MaxPooling2D": partial(_pool, windows.max_pool),
     "Maximum": _merge(partial(arithmetic.extreme, 1)),

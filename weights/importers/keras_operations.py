@@ -67,6 +67,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["get_item", "getitem"], _slice),
     **dict.fromkeys(["pow", "power"], _binary(partial(arithmetic.pointwise, np.power))),
     "add": _binary(arithmetic.add),
+    "argmax": arithmetic.argmax,
     "cast": ACTIVATIONS["linear"],
     "depth_to_space": partial(_blocks, moves.depth_to_space),
     "identity": ACTIVATIONS["linear"],

@@ -8,15 +8,19 @@ import numpy as np
 from weights.errors import UserError
 from weights.geometry import Axis
 from weights.graph import (
+    WHITE,
     Add,
+    ArgMax,
     Concat,
     Conv,
+    Dpcm,
     Function,
     Graph,
     Input,
     MaxPool,
     Multiply,
     Node,
+    Recurrence,
     inserted,
     readers_of,
 )
@@ -31,6 +35,11 @@ def connected(nodes: list[Node], metadata: Metadata) -> Graph:
         raise UserError(
             f"--bgr is for three channels, and the model has {max(widths)}; leave it out"
         )
+    if isinstance(nodes[-1], ArgMax):  # a pixel is the number of its class
+        metadata = replace(metadata, output_range=(0.0, float(WHITE)))
+    for node in nodes[:-1]:
+        if isinstance(node, ArgMax):
+            raise UserError(f"the argmax {node.name} is supported only as a model's last step")
     nodes = _with_ports(nodes, metadata)
     for name in [node.name for node in nodes if isinstance(node, Concat | Multiply)]:
         if _scale_is_bound(name, readers_of(nodes)):
@@ -55,9 +64,9 @@ def _with_ports(nodes: list[Node], metadata: Metadata) -> list[Node]:
     black = metadata.output_range[0]
     # Adds and pools could tie the two ports to one step; a table lets their steps differ.
     steps_differ = np.ptp(metadata.input_range) != np.ptp(metadata.output_range)
-    if black or (steps_differ and not isinstance(last, Function)):
+    if black or (steps_differ and not isinstance(last, Function | ArgMax)):
         return [*nodes, offset(last, -black, metadata.output_range)]
-    if isinstance(last, Input | MaxPool):  # these cannot saturate at black and white
+    if isinstance(last, Input | MaxPool | Dpcm):  # these cannot saturate at black and white
         name = plain_name(f"{last.name}_clip", {other.name for other in nodes})
         return [*nodes, Add(name=name, inputs=(last.name,), channels=last.channels)]
     return nodes
@@ -68,9 +77,9 @@ def _scale_is_bound(name: str, readers: Mapping[str, list[Node]]) -> bool:
 
     def binds(reader: Node) -> bool:
         match reader:
-            case MaxPool() | Conv(denominator=int(), relu=False):
+            case MaxPool() | Dpcm() | Conv(denominator=int(), relu=False):
                 return _scale_is_bound(reader.name, readers)
-            case Concat() | Multiply() | Conv(denominator=None):
+            case Concat() | Multiply() | Recurrence() | Conv(denominator=None):
                 return False
         return True
 
