@@ -57,9 +57,16 @@ class ColumnRecurrence(_Elementwise):
         # 1 - rate, as a logarithm that stays finite however large the logit is.
         log_kept = np.log1p(-SLOWEST_RATE).item() + ops.log_sigmoid(-self.rate_logit)
         rate = SLOWEST_RATE + (1 - SLOWEST_RATE) * ops.sigmoid(self.rate_logit)
-        shares = ops.exp(ops.relu(between)[..., None] * log_kept) * rate
-        memory = ops.einsum("tsc,bswc->btwc", ops.where(between[..., None] < 0, 0.0, shares), x)
-        return ops.cast(self.direct * x + self.gain * memory, self.compute_dtype)
+        rate, log_kept, direct, gain = (
+            ops.reshape(each, (-1, 1, 1)) for each in (rate, log_kept, self.direct, self.gain)
+        )
+        above = ops.where(between < 0, 0.0, gain * rate * ops.exp(ops.relu(between) * log_kept))
+        response = above + ops.where(between == -1, direct, 0.0)
+        # One matrix a channel. A CPU does this product far faster than the equivalent einsum.
+        columns = ops.transpose(x, (3, 1, 0, 2))
+        shape = ops.shape(columns)
+        h = ops.reshape(ops.matmul(response, ops.reshape(columns, (*shape[:2], -1))), shape)
+        return ops.cast(ops.transpose(h, (2, 1, 3, 0)), self.compute_dtype)
 
 
 @keras.saving.register_keras_serializable(package="FlareNet")
@@ -67,7 +74,7 @@ class Dpcm(_Elementwise):
     """Marks a skip that the hardware stores as `bits`-bit differences from the pixel on its left.
 
     It changes nothing at inference. In training it adds noise like the coder's, whose error grows
-    with the difference: up to a sixth of it at 4 bits, and half as much for each further bit.
+    with the difference: up to a quarter of it at 4 bits, and half as much for each further bit.
     """
 
     def __init__(self, bits: int = 4, **kwargs: Any) -> None:
@@ -84,7 +91,7 @@ class Dpcm(_Elementwise):
         x = ops.cast(inputs, "float32")
         if training:
             left = ops.concatenate([x[:, :, :1], x[:, :, :-1]], axis=2)
-            worst = 2.0 ** (4 - self.bits) / 6
+            worst = 2.0 ** (2 - self.bits)
             share = keras.random.uniform(ops.shape(x), -worst, worst, "float32", self.seeds)
             x += ops.stop_gradient((x - left) * share)
         return ops.cast(x, self.compute_dtype)

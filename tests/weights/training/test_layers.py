@@ -43,7 +43,7 @@ def test_bfloat16_training_rounds_only_the_recurrences_result():
 
 def test_dpcm_disturbs_only_steps_and_only_in_training():
     step = np.zeros((1, 64, 4, 3), np.float32)
-    step[:, :, 2:] = 6
+    step[:, :, 2:] = 4
     np.testing.assert_array_equal(Dpcm()(step), step)
     error = np.abs(Dpcm()(step, training=True) - step).max(axis=(0, 1, 3))
     np.testing.assert_allclose(error, [0, 0, 1, 0], atol=0.1)
