@@ -22,6 +22,7 @@ SETS = {
     "pairs": "real pairs: DIR/input and DIR/target, with matching names",
     "clean": "photographs to compare with themselves: flare-free ones should not change",
     "synthetic": "flare-free photographs, to put daytime flare as strong as the thesis's on",
+    "rcc": "photographs, to restore from a red-clear-clear sensor's blurred and noisy picture",
 }
 SCORES = "scores.json"
 USUAL_SIZE = 256
@@ -38,7 +39,9 @@ def parser() -> argparse.ArgumentParser:
         help="score each picture's central square at N×N "
         f"(default: the size that the model was trained at, else {USUAL_SIZE})",
     )
-    parser.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="of the flare")
+    parser.add_argument(
+        "--seed", type=at_least(0), default=0, metavar="N", help="of the flare and noise"
+    )
     parser.add_argument(
         "--out",
         type=Path,
@@ -55,7 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with exit_on_user_error():
         folders = {name: folder for name in SETS if (folder := getattr(args, name))}
         if not folders:
-            raise UserError("no pictures to score on; give --pairs, --clean or --synthetic DIR")
+            raise UserError(
+                "no pictures to score on; give --pairs, --clean, --synthetic or --rcc DIR"
+            )
         sheets = {name: args.out / f"{name}-sheet.png" for name in folders}
         _check_out(args.out, list(folders.values()))
         require("cv2")
@@ -68,6 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "pairs": lambda folder: trials.real(folder, size),
             "clean": lambda folder: trials.unchanged(folder, size),
             "synthetic": lambda folder: trials.synthetic(folder, size, args.seed),
+            "rcc": lambda folder: trials.rcc(folder, size, args.seed),
         }
         sets = {name: readers[name](folder) for name, folder in folders.items()}
         filters = evaluation.filters(network, graph)

@@ -119,7 +119,7 @@ def _compute(network: Network, node: Node, planes: list[Planes], state: State) -
             slopes, ones = node.slopes[:, None, None], 1 << node.shift[:, None, None]
             return _requantised(node, x * np.where(x < 0, slopes, ones))
         case Recurrence():
-            return _recurrence(node, x)
+            return recurrence(node, x)
         case Encode():
             return dpcm.encode(x, node.steps)
         case Decode() | Dpcm():
@@ -183,7 +183,7 @@ def _add(network: Network, node: Add, planes: list[Planes]) -> Planes:
     return result
 
 
-def _recurrence(node: Recurrence, planes: Planes) -> Planes:
+def recurrence(node: Recurrence, planes: Planes) -> Planes:
     result = np.empty(planes.shape, _storage(node.tensor.low, node.tensor.high))
     rate, direct, gain = (each[:, None, None] for each in (node.rate, node.direct, node.gain))
     mean = np.zeros((), np.int64)

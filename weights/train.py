@@ -1,19 +1,28 @@
-"""Trains a flare filter, or fine-tunes one, and writes it as a float and a quantised model."""
+"""Trains a filter, or fine-tunes one, and writes it as a float and a quantised model."""
 
 import argparse
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
 from weights.errors import UserError, exit_on_user_error
 from weights.precision import Precision
 from weights.training.command import at_least, require
-from weights.training.settings import FINE_TUNING_RATE, SCHEDULES, TRANSFER, Settings, defaults
+from weights.training.settings import (
+    FINE_TUNING_RATE,
+    RCC,
+    SCHEDULES,
+    TASKS,
+    TRANSFER,
+    Settings,
+    defaults,
+    for_task,
+)
 
-ARCHITECTURES = "flarenet", "flarenet-simple", TRANSFER
+ARCHITECTURES = "flarenet", "flarenet-lite", "flarenet-simple", TRANSFER, "magic", "magic-separable"
 LOSSES = "ssim", "sparse_ssim", "mae", "mse", "rmse", "dark", "edges", "harm"
 
 
@@ -34,8 +43,14 @@ def parser() -> argparse.ArgumentParser:
         help="(default: %(default)s)",
     )
     data = parser.add_argument_group("pictures")
+    data.add_argument(
+        "--task",
+        choices=TASKS,
+        help="flare (the default): remove it. rcc: restore RGB from a red-clear-clear sensor's "
+        "blurred and noisy picture",
+    )
     for option, meaning in (
-        ("--scenes", "flare-free photographs, to put simulated flare on"),
+        ("--scenes", "flare-free photographs, to put simulated flare on, or to degrade for rcc"),
         ("--flares", "flare alone on black, to put on the scenes as well"),
         ("--pairs", "real pairs: DIR/input and DIR/target, with matching names"),
     ):
@@ -44,6 +59,13 @@ def parser() -> argparse.ArgumentParser:
         )
     data.add_argument(
         "--size", type=at_least(32), metavar="N", help=f"side of a sample (default: {usual.size})"
+    )
+    data.add_argument(
+        "--shares",
+        type=_shares,
+        metavar="NIGHT:DAY:CLEAN",
+        help="proportions of simulated samples with night flare, day flare and none "
+        f"(default: {':'.join(map(str, usual.shares))})",
     )
     data.add_argument(
         "--wide-share",
@@ -57,7 +79,7 @@ def parser() -> argparse.ArgumentParser:
     origin.add_argument(
         "--architecture",
         choices=ARCHITECTURES,
-        help=f"to train anew (default: {usual.architecture})",
+        help=f"to train anew (default: {usual.architecture}, or magic for rcc)",
     )
     origin.add_argument(
         "--from",
@@ -86,7 +108,7 @@ def parser() -> argparse.ArgumentParser:
         "--loss",
         type=_loss,
         metavar="NAME[:WEIGHT],...",
-        help=f"a sum of {', '.join(LOSSES)} (default: {usual_loss})",
+        help=f"a sum of {', '.join(LOSSES)} (default: {usual_loss}, or rmse for rcc)",
     )
     course.add_argument(
         "--learning-rate",
@@ -95,7 +117,11 @@ def parser() -> argparse.ArgumentParser:
         help=f"(default: {usual.learning_rate}, or {FINE_TUNING_RATE} with --from)",
     )
     for name, least, meaning in (
-        ("draft_steps", 0, "steps at half size first, which are faster; flarenet only"),
+        (
+            "draft_steps",
+            0,
+            "faster steps on smaller samples first; flarenet and flarenet-lite only",
+        ),
         ("steps", 0, "steps at full size"),
         ("qat_steps", 0, "steps of quantisation-aware training"),
         ("epoch_steps", 1, "steps between validations and checkpoints"),
@@ -123,6 +149,11 @@ def settings_from(options: dict[str, object]) -> Settings:
     if architecture != TRANSFER and options.keys() & {"encoder", "freeze_encoder"}:
         raise UserError(f"only {TRANSFER} has an encoder; give --architecture {TRANSFER}")
     settings = defaults(str(options.get("schedule", Settings.schedule)), architecture)
+    settings = for_task(settings, str(options.get("task", Settings.task)))
+    if settings.task == RCC and options.keys() & {"flares", "shares"}:
+        raise UserError(f"--task {RCC} adds no flare; drop --flares and --shares")
+    if settings.task == RCC and options.get("draft_steps"):
+        raise UserError(f"--task {RCC} needs every pixel, so it cannot draft; drop --draft-steps")
     if "start" in options:
         settings = replace(settings, learning_rate=FINE_TUNING_RATE)
     given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
@@ -166,6 +197,13 @@ def _positive(text: str) -> float:
 
 def _share(text: str) -> float:
     return _number(text, lambda value: 0 <= value <= 1, "from 0 to 1")
+
+
+def _shares(text: str) -> tuple[float, ...]:
+    parts = [_number(part, lambda value: value >= 0, "from zero up") for part in text.split(":")]
+    if len(parts) != 3 or not 0 < sum(parts) < inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not three proportions, such as 9:3:4")
+    return tuple(part / sum(parts) for part in parts)
 
 
 def _loss(text: str) -> tuple[tuple[str, float], ...]:

@@ -10,7 +10,9 @@ from weights.errors import UserError
 from weights.images import read_image, write_image
 from weights.load import SHIPPED
 from weights.training import architectures, losses, schedules
+from weights.training.claim import claim
 from weights.training.encoder import mobilenet_encoder
+from weights.training.settings import Settings
 from weights.training.start import rebuilt
 
 
@@ -67,6 +69,30 @@ def test_a_bgr_model_learns_and_records_its_own_channel_order(tiny, tmp_path):
     assert netfile.load(out / "model.flarenet").metadata.channel_order == "bgr"
     blue, _, red = keras.saving.load_model(out / "model.keras").get_weights()[1]
     assert red < -0.01 < blue
+
+
+def test_the_rcc_task_learns_from_photographs_and_makes_a_native_filter(tiny, tmp_path):
+    red = np.full((40, 40, 3), (200, 60, 60), np.uint8)
+    scenes, out = folder_of(tmp_path / "scenes", [red]), tmp_path / "run"
+    command("--from", tiny, task="rcc", scenes=scenes, out=out, learning_rate=0.01, steps=30)
+    network = netfile.load(out / "model.flarenet")
+    assert network.metadata.trained_size is None
+    (result,) = model.run(network, [np.full_like(red, (200, 102, 102))])
+    assert np.abs(result - red.astype(int)).max() < 12  # from 42
+
+
+def test_the_rcc_task_defaults_to_magic():
+    assert train.settings_from({"task": "rcc"}).architecture == "magic"
+
+
+def test_a_run_from_before_tasks_and_shares_still_resumes(tmp_path):
+    claim(tmp_path, Settings(), "digest")
+    recorded = json.loads((tmp_path / "run.json").read_text())
+    del recorded["task"], recorded["shares"]
+    (tmp_path / "run.json").write_text(json.dumps(recorded))
+    claim(tmp_path, Settings(), "digest")
+    with pytest.raises(UserError, match="other task"):
+        claim(tmp_path, Settings(task="rcc"), "digest")
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(tiny, tmp_path, monkeypatch):
@@ -183,6 +209,10 @@ def test_a_fault_in_the_pictures_is_named_before_anything_is_written(
         ({"from": "flarenet-simple", "size": 40}, "multiple of 16"),
         ({"from": "flarenet-simple", "draft_steps": 1}, "--draft-steps"),
         ({"flares": "."}, "--scenes"),
+        ({"shares": "1:1"}, "three proportions"),
+        ({"shares": "0:0:0"}, "three proportions"),
+        ({"task": "rcc", "flares": "."}, "drop --flares"),
+        ({"task": "rcc", "draft_steps": 1}, "drop --draft-steps"),
         ({"wide_share": 2}, "from 0 to 1"),
         ({"architecture": "flarenet-tl"}, "give --encoder"),
         ({"encoder": "encoder.keras"}, "give --architecture flarenet-tl"),

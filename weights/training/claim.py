@@ -9,6 +9,7 @@ from weights.files import write_whole
 from weights.training.settings import Settings
 
 RECORD = "run.json"
+LATER_SETTINGS = {"task": Settings.task, "shares": list(Settings.shares)}
 
 
 def claim(out: Path, settings: Settings, pictures: str) -> None:
@@ -19,7 +20,8 @@ def claim(out: Path, settings: Settings, pictures: str) -> None:
         write_whole(out / RECORD, text.encode())
         return
     try:
-        recorded = json.loads((out / RECORD).read_bytes())
+        # A run from before a setting existed had its default.
+        recorded = LATER_SETTINGS | json.loads((out / RECORD).read_bytes())
         changed = [key for key, value in json.loads(text).items() if recorded[key] != value]
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         raise UserError(

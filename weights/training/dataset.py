@@ -11,8 +11,9 @@ from weights.errors import UserError
 from weights.images import Frame
 from weights.training.fields import pick
 from weights.training.folders import Pair, read_pairs, read_pictures
+from weights.training.rcc import rcc_pairs
 from weights.training.samples import Sampler, Simulator, real_pairs
-from weights.training.settings import Settings
+from weights.training.settings import FLARE, RCC, USUAL_SHARES, Settings, Shares
 
 HELD_OUT = slice(None, None, 20)
 T = TypeVar("T")
@@ -49,20 +50,29 @@ class Dataset:
             Dataset(self.scenes[HELD_OUT], self.flares[HELD_OUT], self.pairs[HELD_OUT]),
         )
 
-    def sampler(self, size: int, seed: int) -> "Mixture":
+    def sampler(
+        self, size: int, seed: int, task: str = FLARE, shares: Shares = USUAL_SHARES
+    ) -> "Mixture":
         """It holds enough detail for pairs of `size`, or with some softness of twice that."""
-        return Mixture(
-            Simulator(self.scenes, size, seed, self.flares) if self.scenes else None,
-            real_pairs(self.pairs, size) if self.pairs else None,
-        )
+        real = real_pairs(self.pairs, size) if self.pairs else None
+        if not self.scenes:
+            return Mixture(None, real)
+        if task == RCC:
+            return Mixture(rcc_pairs(self.scenes), real)
+        return Mixture(Simulator(self.scenes, size, seed, self.flares, shares), real)
 
 
 @dataclass(frozen=True)
 class Mixture:
     """A `Sampler` of simulated and real pairs, equally often where there are both."""
 
-    simulator: Simulator | None
+    simulator: Sampler | None
     real: Sampler | None
+
+    @property
+    def clean(self) -> Sampler | None:
+        """Pictures that should come back unchanged, if the task has any."""
+        return self.simulator.clean if isinstance(self.simulator, Simulator) else None
 
     def __call__(self, rng: Generator, size: int) -> Pair:
         samplers: list[Sampler] = [each for each in (self.simulator, self.real) if each]

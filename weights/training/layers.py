@@ -51,22 +51,24 @@ class ColumnRecurrence(_Elementwise):
         )
 
     def call(self, inputs: KerasTensor) -> KerasTensor:
-        x = ops.cast(inputs, "float32")
-        rows = ops.cast(ops.arange(ops.shape(x)[1]), "float32")
-        between = rows[:, None] - rows - 1
         # 1 - rate, as a logarithm that stays finite however large the logit is.
         log_kept = np.log1p(-SLOWEST_RATE).item() + ops.log_sigmoid(-self.rate_logit)
-        rate = SLOWEST_RATE + (1 - SLOWEST_RATE) * ops.sigmoid(self.rate_logit)
-        rate, log_kept, direct, gain = (
-            ops.reshape(each, (-1, 1, 1)) for each in (rate, log_kept, self.direct, self.gain)
-        )
-        above = ops.where(between < 0, 0.0, gain * rate * ops.exp(ops.relu(between) * log_kept))
-        response = above + ops.where(between == -1, direct, 0.0)
-        # One matrix a channel. A CPU does this product far faster than the equivalent einsum.
-        columns = ops.transpose(x, (3, 1, 0, 2))
-        shape = ops.shape(columns)
-        h = ops.reshape(ops.matmul(response, ops.reshape(columns, (*shape[:2], -1))), shape)
-        return ops.cast(ops.transpose(h, (2, 1, 3, 0)), self.compute_dtype)
+        h = down_columns(ops.cast(inputs, "float32"), log_kept, self.direct, self.gain)
+        return ops.cast(h, self.compute_dtype)
+
+
+def down_columns(x: KerasTensor, *parameters: KerasTensor) -> KerasTensor:
+    """`ColumnRecurrence`, given each channel's log(1 - rate), direct and gain."""
+    log_kept, direct, gain = (ops.reshape(each, (-1, 1, 1)) for each in parameters)
+    rows = ops.cast(ops.arange(ops.shape(x)[1]), "float32")
+    between = rows[:, None] - rows - 1
+    above = gain * -ops.expm1(log_kept) * ops.exp(ops.relu(between) * log_kept)
+    response = ops.where(between < 0, 0.0, above) + ops.where(between == -1, direct, 0.0)
+    # One matrix a channel. A CPU does this product far faster than the equivalent einsum.
+    columns = ops.transpose(x, (3, 1, 0, 2))
+    shape = ops.shape(columns)
+    h = ops.matmul(response, ops.reshape(columns, (*shape[:2], -1)))
+    return ops.transpose(ops.reshape(h, shape), (2, 1, 3, 0))
 
 
 @keras.saving.register_keras_serializable(package="FlareNet")

@@ -5,7 +5,7 @@ Gradients pass straight through each rounding. What is exported is therefore wha
 biases included. Sums are float32, and so are exact while they stay under 2**24.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import keras
@@ -13,25 +13,33 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from weights import dpcm
 from weights.geometry import Edge
 from weights.graph import WHITE
+from weights.model import recurrence
 from weights.network import (
+    MEAN_FRACTION_BITS,
+    RATE_BITS,
     Add,
     Concat,
     Conv,
+    Dpcm,
     Input,
     Leak,
     MaxPool,
     Multiply,
     Network,
     Node,
+    Recurrence,
     Requantised,
     Table,
     Tensor,
     flow,
 )
-from weights.planes import PAD_MODES
+from weights.planes import PAD_MODES, Planes
 from weights.precision import Precision
+from weights.training.layers import down_columns
+from weights.training.twin import ungrouped
 
 SLOPE_SPAN = 9  # a table is a staircase, so its slope is averaged over this many entries
 
@@ -96,6 +104,10 @@ class TrainableNetwork:
             case Leak():
                 ones, slopes = (n.astype(np.float32) for n in (1 << node.shift, node.slopes))
                 return _requantised(node, x * tf.where(x < 0, slopes, ones))
+            case Recurrence():
+                return _recurred(node, x)
+            case Dpcm():
+                return _coded(node, x)
             case Concat():
                 return tf.concat(inputs, axis=3)
             case MaxPool():
@@ -127,6 +139,32 @@ def _rounded(x: tf.Tensor, low: float, high: float) -> tf.Tensor:
     return apply(x)
 
 
+def _recurred(node: Recurrence, x: tf.Tensor) -> tf.Tensor:
+    unit = 2.0 ** (MEAN_FRACTION_BITS - node.shift)
+    parameters = np.log1p(-node.rate / 2**RATE_BITS), node.direct * unit, node.gain * unit
+    nearly = _saturated(down_columns(x, *np.array(parameters, np.float32)), node.tensor)
+    return _exactly(lambda planes: recurrence(node, planes), x, nearly)
+
+
+def _coded(node: Dpcm, x: tf.Tensor) -> tf.Tensor:
+    def decoded(planes: Planes) -> Planes:
+        codes = dpcm.encode(planes, node.steps)
+        return dpcm.decode(codes, node.steps).clip(node.tensor.low, node.tensor.high)
+
+    return _exactly(decoded, x, x)
+
+
+def _exactly(compute: Callable[[Planes], Planes], x: tf.Tensor, nearly: tf.Tensor) -> tf.Tensor:
+    """The integer model's result for each picture of `x`, with the gradient of `nearly`."""
+
+    def each(batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        results = [compute(planes) for planes in np.moveaxis(batch, 3, 1).astype(np.int32)]
+        return np.moveaxis(np.array(results, np.float32), 1, 3)
+
+    exact = tf.ensure_shape(tf.numpy_function(each, [tf.stop_gradient(x)], tf.float32), x.shape)
+    return exact + (nearly - tf.stop_gradient(nearly))
+
+
 def _look_up(node: Table, x: tf.Tensor) -> tf.Tensor:
     entries = node.entries.astype(np.float32)
     padded = np.pad(entries, SLOPE_SPAN, "edge")
@@ -137,9 +175,7 @@ def _look_up(node: Table, x: tf.Tensor) -> tf.Tensor:
 
 def _convolve(node: Conv, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     if node.groups > 1:  # TensorFlow has no transposed convolution with groups
-        _, _, inputs, outputs = node.weights.shape
-        own = np.kron(np.eye(node.groups), np.ones((inputs, outputs // node.groups)))
-        weights = tf.tile(weights, (1, 1, node.groups, 1)) * own
+        weights = ungrouped(weights, node.groups)
     axes, weights = (node.rows, node.columns), _undilated(node, weights)
     if all(axis.upsample == 1 for axis in axes):
         x = _padded(x, _padding(node, x), node.edge)

@@ -26,10 +26,10 @@ from weights.training.curves import curves_png
 from weights.training.dataset import Dataset
 from weights.training.loop import Epoch, Stage, fit, validation_loss
 from weights.training.qat import TrainableNetwork
-from weights.training.settings import TRANSFER, Settings
+from weights.training.settings import FLARE, TRANSFER, Settings
 from weights.training.soap import Soap
 from weights.training.start import saved, starting_model
-from weights.training.twin import training_twin, without_outer_scale
+from weights.training.twin import outer_scale, training_twin, without_outer_scale
 
 FLOAT_MODEL, QUANTISED_MODEL = "model.keras", f"model{netfile.SUFFIX}"
 STAGES = "draft", "full", "quantised"
@@ -49,15 +49,19 @@ def train(settings: Settings, data: Dataset, out: Path) -> Network:
     twin = training_twin(model, bfloat16=settings.bfloat16)
     rate = settings.learning_rate
     if settings.draft_steps:
-        draft = without_outer_scale(twin)
-        run.fit("draft", run.stage("draft", draft, twin.variables, settings.draft_steps, rate))
+        draft, steps = without_outer_scale(twin), settings.draft_steps
+        run.fit("draft", run.stage("draft", draft, twin.variables, steps, rate, outer_scale(twin)))
         rate *= AFTER_DRAFT
     if settings.steps:
         run.fit("full", run.stage("full", twin, twin.variables, settings.steps, rate))
     model.set_weights(twin.get_weights())
     write_whole(out / FLOAT_MODEL, saved(model))
 
-    metadata = Metadata(channel_order="bgr" if settings.bgr else "rgb", trained_size=settings.size)
+    metadata = Metadata(
+        channel_order="bgr" if settings.bgr else "rgb",
+        # Only flare can be estimated from a shrunken frame, which is what this size is for.
+        trained_size=settings.size if settings.task == FLARE else None,
+    )
     network = run.quantised(import_model(out / FLOAT_MODEL, metadata))
     netfile.save(network, out / QUANTISED_MODEL)
     return network
@@ -76,13 +80,16 @@ class _Run:
         variables: Sequence[keras.Variable],
         steps: int,
         rate: float,
+        shrink: int = 1,
     ) -> Stage:
         settings = self.settings
-        size = settings.size // 2 if name == "draft" else settings.size
+        size = settings.size // shrink
         thesis = settings.schedule == "thesis"
         wait = 8 if settings.architecture == TRANSFER else 10
         shape = size, settings.batch_size, settings.wide_share
-        held_out = batches(self.held_out.sampler(size, settings.seed + 1), *shape)
+        held_out = batches(
+            self.held_out.sampler(size, settings.seed + 1, settings.task, settings.shares), *shape
+        )
         rng = np.random.default_rng(settings.seed)
 
         def forward(x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -95,9 +102,12 @@ class _Run:
             clean = tf.cast(frames, tf.float32) / WHITE
             return losses.mse(clean, tf.cast(forward(clean, False), tf.float32))
 
-        sampler, miner = self.training.sampler(size, settings.seed), None
-        if sampler.simulator and settings.clean_tries > 1:
-            miner = Miner(sampler.simulator.clean, damage, settings.clean_tries)
+        sampler, miner = (
+            self.training.sampler(size, settings.seed, settings.task, settings.shares),
+            None,
+        )
+        if sampler.clean and settings.clean_tries > 1:
+            miner = Miner(sampler.clean, damage, settings.clean_tries)
 
         return Stage(
             forward=forward,
@@ -135,7 +145,9 @@ class _Run:
     def quantised(self, graph: Graph) -> Network:
         """Calibrates on training pictures, then trains the integers if that improves on it."""
         settings = self.settings
-        sampler = self.training.sampler(settings.size, settings.seed)
+        sampler = self.training.sampler(
+            settings.size, settings.seed, settings.task, settings.shares
+        )
         rng = np.random.default_rng(settings.seed)
         flared, _ = batch([sampler(rng, settings.size) for _ in range(CALIBRATION_PICTURES)])
         with CONSOLE.status("Quantising"):

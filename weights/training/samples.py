@@ -10,6 +10,7 @@ from weights.images import Frame
 from weights.training import flare, scenes
 from weights.training.fields import Floats, chance, log_uniform, pick, smoothstep, tint, to_picture
 from weights.training.folders import Pair, shrunk
+from weights.training.settings import USUAL_SHARES, Shares
 
 Sampler = Callable[[Generator, int], Pair]  # draws a square pair with that many pixels a side
 
@@ -17,7 +18,7 @@ GAMMA = 2.2
 # The thesis keeps pixels above 0.97 in the target. A ramp through there leaves no hard rim.
 SATURATION_RAMP = 0.82, 1.0
 DIFFRACTION_PATTERNS = 32
-SHARES = {"night": 0.31, "day": 0.52, "clean": 0.17}
+KINDS = "night", "day", "clean"
 CLEAN_NIGHT_SHARE = 0.2  # of clean pairs
 DEAD_LEAVES_SHARE = 0.1
 WIPED_SHARE = 0.45  # of night flare
@@ -26,14 +27,19 @@ WIPED_SHARE = 0.45  # of night flare
 class Simulator:
     """Makes pairs from flare-free photographs, which it keeps in enough detail for `size`.
 
-    Each method in `SHARES` is a `Sampler` of one kind of pair. Where flare-only pictures are given,
+    Each method in `KINDS` is a `Sampler` of one kind of pair. Where flare-only pictures are given,
     they stand in for half of the simulated flare.
     """
 
     def __init__(
-        self, photographs: Sequence[Frame], size: int, seed: int, flares: Sequence[Frame] = ()
+        self,
+        photographs: Sequence[Frame],
+        size: int,
+        seed: int,
+        flares: Sequence[Frame] = (),
+        shares: Shares = USUAL_SHARES,
     ) -> None:
-        self.size, self.seed = size, seed
+        self.size, self.seed, self.shares = size, seed, shares
         # Views are sampled bilinearly, which aliases when it shrinks by more than two.
         self.photographs = [shrunk(picture, 2 * size) for picture in photographs]
         self.flares = [shrunk(picture, 2 * size) for picture in flares]
@@ -49,7 +55,7 @@ class Simulator:
         return [scenes.dead_leaves(rng, 3 * self.size // 2, p) for p in self.photographs]
 
     def __call__(self, rng: Generator, size: int) -> Pair:
-        return getattr(self, rng.choice(list(SHARES), p=list(SHARES.values())))(rng, size)
+        return getattr(self, rng.choice(KINDS, p=self.shares))(rng, size)
 
     def day(self, rng: Generator, size: int) -> Pair:
         gamma = rng.uniform(1.7, 2.4)

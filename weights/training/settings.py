@@ -1,10 +1,13 @@
 """Everything that decides what a training run produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+FLARE, RCC = TASKS = "flare", "rcc"
 TRANSFER = "flarenet-tl"
 THESIS_SAMPLES = 23_644  # an epoch
+Shares = tuple[float, ...]  # of simulated samples: night flare, day flare and clean
+USUAL_SHARES: Shares = 0.31, 0.52, 0.17
 USUAL_LOSS = (
     ("rmse", 1.5),
     ("mae", 1.5),
@@ -17,6 +20,7 @@ USUAL_LOSS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    task: str = FLARE
     scenes: tuple[Path, ...] = ()
     flares: tuple[Path, ...] = ()
     pairs: tuple[Path, ...] = ()
@@ -26,6 +30,7 @@ class Settings:
     start: str | None = None  # a model to fine-tune, in place of a new `architecture`
     bgr: bool = False
     size: int = 256
+    shares: Shares = USUAL_SHARES
     wide_share: float = 0.1
     clean_tries: int = 4
     schedule: str = "anneal"
@@ -43,6 +48,19 @@ class Settings:
 
 FINE_TUNING_RATE = 3e-4
 SCHEDULES = "anneal", "thesis"
+
+
+def for_task(settings: Settings, task: str) -> Settings:
+    """RCC has no clean pictures to spare and no field of view, and is judged by its PSNR."""
+    if task == FLARE:
+        return settings
+    return replace(
+        settings,
+        task=task,
+        architecture="magic",
+        wide_share=0.0,
+        loss=(("rmse", 1.0),) if settings.loss == USUAL_LOSS else settings.loss,
+    )
 
 
 def defaults(schedule: str, architecture: str) -> Settings:

@@ -16,9 +16,9 @@ from weights.training.architectures import ARCHITECTURES
 from weights.training.encoder import mobilenet_encoder
 from weights.training.layers import ColumnRecurrence, Dpcm
 from weights.training.settings import Settings
-from weights.training.twin import has_outer_scale
+from weights.training.twin import outer_scale
 
-OWN_LAYERS = {f"{kind.__module__}.{kind.__name__}": kind for kind in (ColumnRecurrence, Dpcm)}
+OWN_LAYERS = {keras.saving.get_registered_name(kind): kind for kind in (ColumnRecurrence, Dpcm)}
 
 
 def starting_model(settings: Settings) -> keras.Model:
@@ -44,8 +44,10 @@ def starting_model(settings: Settings) -> keras.Model:
         raise UserError(
             f"{settings.start} does not take RGB and give RGB of the same size; start from another"
         )
-    if settings.draft_steps and not has_outer_scale(model):
-        raise UserError("only the flarenet architecture can draft at half size; drop --draft-steps")
+    if settings.draft_steps and outer_scale(model) == 1:
+        raise UserError(
+            "only flarenet and flarenet-lite can draft on smaller samples; drop --draft-steps"
+        )
     return model
 
 

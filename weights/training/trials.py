@@ -11,6 +11,7 @@ from weights.training.console import CONSOLE
 from weights.training.fields import Floats, planes
 from weights.training.folders import Pair, read_pairs, read_pictures
 from weights.training.metrics import score
+from weights.training.rcc import degraded
 from weights.training.samples import GAMMA, Simulator
 
 THESIS_STRENGTH = 0.803, 0.105  # SSIM and MAE of its flared inputs (table 5)
@@ -38,6 +39,12 @@ def unchanged(folder: Path, size: int) -> dict[str, Pair]:
     """Each photograph as its own target."""
     pictures = read_pictures(folder, OVERSIZE * size)
     return {name: (square(picture, size),) * 2 for name, picture in pictures.items()}
+
+
+def rcc(folder: Path, size: int, seed: int = 0) -> dict[str, Pair]:
+    """Each photograph as a red-clear-clear sensor gives it."""
+    rng = np.random.default_rng(seed)
+    return {name: (degraded(rng, x), x) for name, (x, _) in unchanged(folder, size).items()}
 
 
 def synthetic(folder: Path, size: int, seed: int = 0) -> dict[str, Pair]:

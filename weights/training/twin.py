@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 from keras import KerasTensor, layers
 
-from weights.training.architectures import OUTER
+from weights.training.blocks import OUTER
 
 PICTURE_CHANNELS = 3
 DENSE_CHANNELS = 64
@@ -71,18 +71,22 @@ def training_twin(model: keras.Model, *, bfloat16: bool) -> keras.Model:
             config["dtype"] = "mixed_bfloat16"
         return kind.from_config(config)
 
-    picture = keras.Input((None, None, PICTURE_CHANNELS))
+    picture = keras.Input((None, None, model.input.shape[-1]))
     twin = keras.models.clone_model(model, picture, clone_function=clone)
     twin.set_weights(model.get_weights())
     return twin
 
 
-def has_outer_scale(model: keras.Model) -> bool:
-    return any(layer.name.startswith(OUTER) for layer in model.layers)
+def outer_scale(model: keras.Model) -> int:
+    """How many times the model shrinks a picture before it starts work."""
+    outer = [layer for layer in model.layers if layer.name.startswith(OUTER)]
+    return max(
+        (layer.size[0] for layer in outer if isinstance(layer, layers.UpSampling2D)), default=1
+    )
 
 
 def without_outer_scale(model: keras.Model) -> keras.Model:
-    """`model` for half-size pictures, on the same weights: much cheaper to feed and to train."""
+    """`model` for pictures shrunk by its `outer_scale`, on the same weights: much cheaper."""
 
     def call(layer: keras.Layer, *inputs: KerasTensor) -> KerasTensor:
         return inputs[0] if layer.name.startswith(OUTER) else layer(*inputs)

@@ -16,6 +16,8 @@ from weights.quantiser import quantise
 from weights.training import losses, schedules
 from weights.training.architectures import LOOK_AHEAD, flarenet, flarenet_simple
 from weights.training.dataset import Dataset
+from weights.training.layers import compressed_skip, fir_iir
+from weights.training.magic import LITE_LOOK_AHEAD, flarenet_lite
 from weights.training.metrics import score
 from weights.training.qat import TrainableNetwork
 from weights.training.soap import Soap
@@ -46,16 +48,19 @@ def test_a_new_flarenet_changes_nothing_and_has_the_shipped_shape(shipped):
     assert {w.path: w.shape for w in new.weights} == {w.path: w.shape for w in shipped.weights}
 
 
-def test_a_row_sees_the_whole_frame_above_it_and_little_below():
+@pytest.mark.parametrize(
+    ("build", "look_ahead"), [(flarenet, LOOK_AHEAD), (flarenet_lite, LITE_LOOK_AHEAD)]
+)
+def test_a_row_sees_the_whole_frame_above_it_and_little_below(build, look_ahead):
     # With positive weights no ReLU closes, so the gradient reaches all that a row can depend on.
-    model, rows = flarenet(), np.arange(192, 224)
+    model, rows = training_twin(build(), bfloat16=False), np.arange(192, 224)
     model.set_weights([np.full_like(w, 0.1 / np.prod(w.shape[:-1])) for w in model.get_weights()])
     frames = tf.fill((len(rows), 288, 32, 3), 0.1)
     with tf.GradientTape() as tape:
         tape.watch(frames)
         chosen = tf.gather(model(frames), rows, batch_dims=1)
     seen = [np.flatnonzero(each) for each in np.any(tape.gradient(chosen, frames), axis=(2, 3))]
-    assert max(each[-1] - row for each, row in zip(seen, rows, strict=True)) == LOOK_AHEAD
+    assert max(each[-1] - row for each, row in zip(seen, rows, strict=True)) == look_ahead
     assert all(each[0] == 0 for each in seen)
 
 
@@ -83,11 +88,15 @@ def test_the_thesiss_keras_2_model_can_be_fine_tuned(outside_data):
 
 
 def unusual_network(folder):
-    """The layers that the shipped models lack: dilation, an even transposed kernel, nearest."""
+    """The layers that the shipped models lack: dilation, an even transposed kernel, nearest.
+
+    It also has those whose gradients are approximate: a recurrence and DPCM.
+    """
     keras.utils.set_random_seed(0)
     picture = keras.Input((None, None, 3))
     x = layers.Conv2D(4, 3, strides=2, padding="same", activation="relu")(picture)
     x = layers.SeparableConv2D(4, 3, dilation_rate=2, padding="same", activation="relu")(x)
+    x = compressed_skip(fir_iir(x, 4, "block"), 4, "skip", bits=4)
     x = layers.UpSampling2D(2)(layers.MaxPooling2D(2)(x))
     x = layers.Conv2DTranspose(3, 4, strides=2, padding="same", activation="sigmoid")(x)
     keras.Model(picture, x).save(folder / "unusual.keras")
