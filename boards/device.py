@@ -33,6 +33,7 @@ class Family:
 ULTRASCALE_PLUS = Family(name="xcup", multiplier_bits=(27, 18), lut_inputs=6)
 SERIES_7 = Family(name="xc7", multiplier_bits=(25, 18), lut_inputs=6)
 ECP5 = Family(name="ecp5", multiplier_bits=(18, 18), lut_inputs=4)
+FAMILIES = {family.name: family for family in (ULTRASCALE_PLUS, SERIES_7, ECP5)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,6 +80,18 @@ def add_mode_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"use at most N {RESOURCE_NAMES[kind]}",
         )
     group.add_argument(
+        "--shift-sum",
+        dest="dsp",
+        action="store_const",
+        const=0,
+        help="make every multiplier from shifts and sums in LUTs, and use no DSP",
+    )
+    group.add_argument(
+        "--reloadable",
+        action="store_true",
+        help="let weights for the same topology be loaded over AXI4-Lite; see rtl.reload",
+    )
+    group.add_argument(
         "--extra-registers",
         type=int,
         choices=range(3),
@@ -106,6 +118,7 @@ def mode_from_arguments(args: argparse.Namespace) -> Mode:
             blend=not args.no_blend,
         ),
         video_clock_mhz=args.video_clock,
+        reloadable=args.reloadable,
     )
 
 

@@ -9,6 +9,7 @@ from rtl.planner.search import Planner
 from weights.errors import UserError
 from weights.geometry import Size
 from weights.network import Network
+from weights.reloadable import reloadable
 from weights.wrapping import Wrapping, wrapped
 
 LONGEST_SIDE = 8192
@@ -49,6 +50,7 @@ class Mode:
     extra_registers: int = 0
     wrapping: Wrapping = field(default_factory=Wrapping)
     video_clock_mhz: float | None = None
+    reloadable: bool = False
 
     def size_on(self, board: Board) -> Size:
         return self.size or Size(*board.video_mode[:2])
@@ -72,7 +74,7 @@ def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
         limits = {"lut": fuller.lut, "bram18": fuller.bram18, "uram": fuller.uram} | limits
     wrapping = mode.wrapping.settled(network, size)
     planner = Planner(
-        network=wrapped(network, wrapping, size),
+        network=wrapped(reloadable(network) if mode.reloadable else network, wrapping, size),
         size=size,
         family=board.family,
         device=board.resources,

@@ -12,6 +12,7 @@ from boards.device import ECP5, Board
 from boards.flow import project_files, synthesise
 from boards.vivado import run_vivado
 from rtl.control.documents import c_header
+from rtl.control.image import image_of, key_of
 from rtl.demo.building import build_demo, check_demo, write_demo
 from rtl.mode import Mode, plan_core
 from rtl.packaging.fusesoc import core_file
@@ -21,6 +22,7 @@ from rtl.report import Report, report_of, synthesis_report
 from rtl.top import AxiFlareNet, FlareNet
 from rtl.verilog import check_module_name, to_verilog
 from weights import netfile
+from weights.errors import UserError
 from weights.network import Network
 
 REPORT_FILE, NETWORK_FILE = "report.json", f"network{netfile.SUFFIX}"
@@ -65,12 +67,29 @@ def build(
         for name, text in _core_files(plan, board, top, clock_mhz).items():
             (work / name).write_text(text, newline="\n")
         netfile.save(network, work / NETWORK_FILE)
+        if plan.is_reloadable:
+            (work / f"{top}_weights.bin").write_bytes(image_of(plan.stages, key_of(plan)))
         if synth:
             announce("Synthesising")
             report["synthesis"] = synthesis_report(synthesise(board, work, top))
         report["files"] = sorted(path.name for path in work.iterdir())
         (work / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", newline="\n")
     return report
+
+
+def read_build(folder: Path) -> tuple[Network, Report]:
+    if not (folder / REPORT_FILE).is_file():
+        raise UserError(f"{folder} holds no {REPORT_FILE}; give a folder that rtl.build wrote")
+    network = netfile.load(folder / NETWORK_FILE)
+    with suppress(ValueError, TypeError):
+        return network, {**json.loads((folder / REPORT_FILE).read_bytes())}
+    raise damaged_report(folder)
+
+
+def damaged_report(folder: Path) -> UserError:
+    return UserError(
+        f"{folder / REPORT_FILE} is damaged or from another build; run rtl.build again"
+    )
 
 
 def _core_files(plan: Plan, board: Board, top: str, clock_mhz: float) -> dict[str, str]:

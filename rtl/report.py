@@ -1,5 +1,6 @@
 """What a build tells its user: `report.json`, and the same as a table."""
 
+import zlib
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from boards.device import Board, Resources
 from boards.netlist import Synthesis
+from rtl.control.image import image_of, key_of
 from rtl.layers.base import Stage
 from rtl.layers.convolution.stage import ConvolutionStage
 from rtl.parts.memory import BRAM18_BITS, URAM_BITS
@@ -29,7 +31,9 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
     convolutions = [stage for stage in plan.stages if isinstance(stage, ConvolutionStage)]
     # A layer with no weight ROM is all shift-add logic, and has no multipliers to keep busy.
     folded = [
-        stage for stage in convolutions if stage.schedule.steps > 1 and stage.array_size.products
+        stage
+        for stage in convolutions
+        if stage.array_size.products and (stage.schedule.steps > 1 or stage.stores)
     ]
     multipliers = sum(stage.array_size.products for stage in folded)
     done = sum(stage.node.macs(stage.size) for stage in folded)
@@ -53,6 +57,7 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         "bits": wrapping.bits,
         "linear": wrapping.linear,
         "blend": wrapping.blend,
+        "reloadable": _reloading(plan) if plan.is_reloadable else None,
         "input_fifo_beats": plan.input_depth,
         "video_clock_mhz": plan.shell.video_clock_mhz,
         "clock_mhz": clock_mhz,
@@ -97,6 +102,12 @@ def synthesis_report(synthesis: Synthesis) -> Report:
     }
 
 
+def _reloading(plan: Plan) -> Report:
+    image = image_of(plan.stages, key := key_of(plan))
+    family = plan.target.family.name
+    return {"key": key, "words": len(image) // 4, "image_crc": zlib.crc32(image), "family": family}
+
+
 def _resources(used: Resources) -> Report:
     return asdict(used) | {"memory_bits": memory_bits(used.bram18, used.uram)}
 
@@ -110,6 +121,8 @@ def _layer(plan: Plan, stage: Stage[Any]) -> Report:
         "cycles": stage.cycles,
         "estimate": _resources(plan.cost_of(stage)),
     }
+    if stage.stores:
+        layer["choices"] = stage.choices
     if isinstance(stage, ConvolutionStage):
         layer["folding"] = stage.folding._asdict()
         layer["multipliers"] = stage.array_size.products

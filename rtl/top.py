@@ -6,10 +6,13 @@ from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from rtl.control.image import key_of, piece_count
+from rtl.control.loader import LOADING, Loader
 from rtl.control.register_map import FAULTS
 from rtl.control.registers import AXI_LITE, EVENT_FLAGS, Registers
 from rtl.layers.base import Layer
 from rtl.layers.blend import STRENGTH, Blend
+from rtl.parts.fifo import transfer
 from rtl.pipeline import Place, add_pipeline
 from rtl.planner.plan import Plan
 from rtl.video.crossing import Crossing
@@ -37,7 +40,7 @@ def probe_name(layer: str, probe: str) -> str:
 
 
 def add_core(
-    m: Module, plan: Plan, place: Place, *, strength: Value, events: Any
+    m: Module, plan: Plan, place: Place, *, strength: Value, events: Any, loading: Any
 ) -> tuple[stream.Interface, dict[str, Layer[Any]], stream.Interface]:
     """Returns the video input, the layers and the video output."""
     order, target = plan.network.metadata.channel_order, plan.target
@@ -49,10 +52,22 @@ def add_core(
     )
     place(VIDEO_IN, video_in)
     place(VIDEO_OUT, video_out)
+    loader = None
+    if plan.is_reloadable:
+        loader = _add_loader(m, plan, place, video_in, video_out)
+        wiring.connect(m, loading, loader.host)
+        place = _flushed_by(loader.flush, m, place)
     sources = {plan.network.inputs[0]: video_in.o}
     layers = add_pipeline(m, plan.stages, plan.routes, place, sources=sources, sink=video_out.i)
     m.d.comb += [events[fault.name].eq(video_in.faults[fault.name]) for fault in FAULTS]
     m.d.comb += events.frame_done.eq(video_out.frame_done)
+
+    if loader:
+        pieces = loader.o
+        for layer in (layer for layer in layers.values() if layer.stage.stores):
+            wiring.connect(m, pieces, layer.load)
+            pieces = layer.load_rest
+        m.d.comb += video_in.may_start.eq(loader.may_start)
 
     for name, layer in layers.items():
         if isinstance(layer, Blend):
@@ -63,7 +78,9 @@ def add_core(
                 strengths.wanted.eq(strength),
                 strengths.fault.eq(video_in.faults.as_value().any()),
                 strengths.started.eq(video_in.started),
-                video_in.may_start.eq(strengths.room),
+                video_in.may_start.eq(
+                    strengths.room & loader.may_start if loader else strengths.room
+                ),
                 # It is queued as the frame's first pixel enters, so it is there before any pixel.
                 layer.strength.eq(strengths.o.payload),
                 strengths.o.ready.eq(layer.frame_ends),
@@ -71,10 +88,38 @@ def add_core(
     return video_in.i, layers, video_out.o
 
 
+def _add_loader(
+    m: Module, plan: Plan, place: Place, video_in: VideoIn, video_out: VideoOut
+) -> Loader:
+    loader = Loader(
+        key=key_of(plan),
+        pieces=piece_count(plan.stages),
+        layers=len(plan.stages),
+        beats=plan.port.beats(plan.size.pixels),
+    )
+    place("core__loader", loader)
+    m.d.comb += [
+        loader.started.eq(video_in.started),
+        loader.beat.eq(transfer(video_in.o)),
+        loader.left.eq(video_out.frame_done),
+    ]
+    return loader
+
+
+def _flushed_by(flush: Value, m: Module, place: Place) -> Place:
+    def place_flushed(name: str, component: wiring.Component) -> None:
+        own = Signal(name=probe_name(name, "flush"), attrs={"keep": "true"}, reset_less=True)
+        m.d.sync += own.eq(flush & ~own)  # feeding back stops tools from merging the copies
+        place(name, ResetInserter(own)(component))
+
+    return place_flushed
+
+
 class FlareNet(wiring.Component):
     """Filters the video on `i` into `o`, in the `sync` domain.
 
     `strength`, from 0 to 256, is read as each frame starts. Each bit of `events` is a pulse.
+    A reloadable core also has `loading`, which works as the load registers do.
     """
 
     def __init__(self, plan: Plan):
@@ -85,12 +130,17 @@ class FlareNet(wiring.Component):
             "strength": In(STRENGTH, init=FULL_STRENGTH),
             "events": Out(EVENT_FLAGS),
         }
-        super().__init__(ports)
+        super().__init__(ports | ({"loading": In(LOADING)} if plan.is_reloadable else {}))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         i, _, o = add_core(
-            m, self._plan, m.submodules.__setitem__, strength=self.strength, events=self.events
+            m,
+            self._plan,
+            m.submodules.__setitem__,
+            strength=self.strength,
+            events=self.events,
+            loading=wiring.flipped(self.loading) if self._plan.is_reloadable else None,
         )
         wiring.connect(m, wiring.flipped(self.i), i)
         wiring.connect(m, o, wiring.flipped(self.o))
@@ -146,7 +196,12 @@ class AxiFlareNet(wiring.Component):
         place("core__registers", registers)
         self._connect_bus(m, registers, was_reset)
         i, layers, o = add_core(
-            m, self._plan, place, strength=registers.strength, events=registers.events
+            m,
+            self._plan,
+            place,
+            strength=registers.strength,
+            events=registers.events,
+            loading=getattr(registers, "loading", None),
         )
         if self._plan.shell.video_clock_mhz:
             m.domains.video = video = ClockDomain(reset_less=True)
@@ -193,11 +248,16 @@ class AxiFlareNet(wiring.Component):
 
 def _constants(plan: Plan) -> dict[str, int]:
     wrapping = plan.shell.wrapping
-    return plan.size._asdict() | {
-        "scale": wrapping.scale or 1,
-        "bits": wrapping.bits,
-        "pixels_per_clock": plan.port.pixels,
-        "has_blend": wrapping.blend,
-        "previous": wrapping.previous,
-        "linear": wrapping.linear,
-    }
+    key = {"key": key_of(plan)} if plan.is_reloadable else {}
+    return (
+        plan.size._asdict()
+        | key
+        | {
+            "scale": wrapping.scale or 1,
+            "bits": wrapping.bits,
+            "pixels_per_clock": plan.port.pixels,
+            "has_blend": wrapping.blend,
+            "previous": wrapping.previous,
+            "linear": wrapping.linear,
+        }
+    )

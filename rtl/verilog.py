@@ -10,6 +10,7 @@ from amaranth.hdl import Fragment, MemoryInstance
 from amaranth.lib import wiring
 
 from boards.tools import check_name
+from rtl.parts.memory import PRELOADED
 from weights.errors import UserError
 
 EMPTY_CONTENTS = re.compile(
@@ -19,6 +20,11 @@ EMPTY_CONTENTS = re.compile(
 # Yosys wakes each `always @*` at time zero by initialising a flag. In a declaration that makes no
 # event under SystemVerilog's rules, and a four-state simulator would start with X.
 WAKE_UP = re.compile(r"^  reg (\\\$auto\$verilog_backend\S+) += 0;", re.M)
+
+# Yosys reads an `initial` block in a time that grows as the square of its length.
+INITIAL_BLOCK = re.compile(r"^  initial begin\n((?:    .*\n)+)", re.M)
+WORDS_A_BLOCK = 256
+NEW_BLOCK = "`ifdef YOSYS\n  end\n  initial begin\n`endif\n"
 
 # Amaranth's own conversion, which cannot be given RTLIL.
 SCRIPT = """read_rtlil <<rtlil
@@ -62,13 +68,22 @@ def to_verilog(component: wiring.Component, name: str) -> str:
         gc.enable()
     # The first line says where Yosys itself was compiled.
     _, verilog = _converted(EMPTY_CONTENTS.sub("", design)).split("\n", 1)
+    verilog = INITIAL_BLOCK.sub(_in_short_blocks, verilog)
     return HEADER + WAKE_UP.sub(r"  reg \1 ;\n  initial \1 = 0;", verilog) + FOOTER
 
 
+def _in_short_blocks(block: re.Match[str]) -> str:
+    words = block[1].splitlines(keepends=True)
+    starts = range(0, len(words), WORDS_A_BLOCK)
+    runs = ("".join(words[start : start + WORDS_A_BLOCK]) for start in starts)
+    return "  initial begin\n" + NEW_BLOCK.join(runs)
+
+
 def _empty_rams(fragment: Fragment) -> None:
-    """Amaranth fills every RAM with zeros, and has no public way not to. Ours are written before
+    """Amaranth fills every RAM with zeros, and has no public way not to. Most are written before
     they are read, and megabits of `initial` statements would slow every tool, Amaranth first."""
-    if isinstance(fragment, MemoryInstance) and fragment._write_ports:
+    is_ram = isinstance(fragment, MemoryInstance) and fragment._write_ports
+    if is_ram and PRELOADED not in fragment._attrs:
         fragment._data._init._raw = []
     for subfragment, *_ in fragment.subfragments:
         _empty_rams(subfragment)

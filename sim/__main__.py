@@ -9,6 +9,7 @@ from typing import get_args
 
 from boards.catalogue import find_board
 from rtl.arguments import add_mode_arguments, mode_from_arguments
+from rtl.reload import check_reloadable, network_for_core
 from sim.check import HardwareError
 from sim.core import Core
 from sim.inputs import files_in
@@ -19,7 +20,8 @@ from sim.summary import layer_summary, run_summary
 from weights.errors import UserError, exit_on_user_error
 from weights.load import SAMPLE, add_model_arguments, float_source, network_from_arguments
 
-OWN_OPTIONS = {"images", "out", "engine", "build", "vcd"}
+OWN_OPTIONS = {"images", "out", "engine", "build", "vcd", "reload"}
+QUANTISING_OPTIONS = {"bgr", "precision", "calibrate", "input_range", "output_range"}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -44,6 +46,9 @@ def parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="DIR",
         help="run exactly the Verilog that rtl.build wrote there",
+    )
+    parser.add_argument(
+        "--reload", metavar="NAME|FILE", help="first load this model into a reloadable --build"
     )
     parser.add_argument(
         "--layer", metavar="NAME", help="run only this layer, in Amaranth's simulator"
@@ -83,18 +88,23 @@ def _simulation(args: argparse.Namespace, progress: Progress) -> Simulation:
         raise UserError(f"--vcd {args.vcd} must name a file that ends in .vcd")
     if args.layer and args.engine not in (None, "amaranth"):
         raise UserError("a single layer runs only in Amaranth's simulator; drop --engine")
+    if args.reload and (args.layer or not args.build):
+        raise UserError("--reload runs a whole core; give it with --build, and without --layer")
+    reload = None
     board, mode = find_board(args.board), mode_from_arguments(args)
     if args.build:
         defaults = vars(parser().parse_args([]))
-        if any(
-            value != defaults[name] for name, value in vars(args).items() if name not in OWN_OPTIONS
-        ):
+        free = OWN_OPTIONS | (QUANTISING_OPTIONS if args.reload else set())
+        if any(value != defaults[name] for name, value in vars(args).items() if name not in free):
             raise UserError(
                 "a build fixes its model, board and video mode; "
-                "give --build only with --out, --engine and --vcd"
+                "give --build only with --out, --engine, --reload and --vcd"
             )
         core = Core.from_build(args.build)
         network, mode = core.network, replace(mode, size=core.size, wrapping=core.wrapping)
+        if args.reload:
+            check_reloadable(core.report)
+            reload = network_for_core(args.reload, args, network)
     else:
         network = network_from_arguments(args)
     return Simulation(
@@ -102,6 +112,7 @@ def _simulation(args: argparse.Namespace, progress: Progress) -> Simulation:
         board=board,
         mode=mode,
         build=args.build,
+        reload=reload,
         engine=args.engine,
         vcd=args.vcd,
         progress=progress,

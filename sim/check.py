@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from rtl.planner.plan import OUTPUT
 from sim.beats import pack_video, unpack, unpack_video
 from sim.core import Core, Watched
-from sim.recording import Engine, Job, Recording, Traffic
+from sim.loading import Reload
+from sim.recording import Engine, Host, Job, Recording, Traffic
 from sim.waveform import save_waveform
 from weights import model
 from weights.images import Frame
@@ -54,6 +55,7 @@ def run_checked(
     frames: Sequence[Frame],
     *,
     traffic: Traffic | None = None,
+    reload: Reload | None = None,
     capture: bool = False,
     watch: range = range(0),
     fault_vcd: Path | None = None,
@@ -61,12 +63,17 @@ def run_checked(
 ) -> Result:
     """Play `frames` back to back. Raises `HardwareError` unless every bit out is the model's."""
     port_in, port_out = core.ports
-    expected = list(model.run(core.framed, frames))
+    videos = [(core.framed, frames)]
+    if reload:
+        reloaded = replace(core, loaded=reload.network).framed
+        videos = [(core.framed, frames[: reload.after]), (reloaded, frames[reload.after :])]
+    expected = [frame for video in videos for frame in model.run(*video)]
     beats = pack_video(expected, port_out)
     job = Job(
         inputs=[pack_video(frames, port_in)],
         expected_beats=len(beats),
         traffic=traffic or Traffic(),
+        host=reload.host(core) if reload else Host(),
         capture=capture,
         watch=watch,
         progress=progress,
@@ -83,8 +90,9 @@ def run_checked(
     # The run is repeatable, so what was too costly to keep the first time is fetched now.
     if not recording.captured:
         recording = engine(replace(job, capture=True))
+    traces = (trace for video in videos for trace in model.traces(*video))
     message, cycle = (
-        first_difference(core.layers, recording, model.traces(core.framed, frames))
+        first_difference(core.layers, recording, traces)
         or _port_difference(core, recording, expected)
         or describe_hang(core.layers, recording)
     )

@@ -1,6 +1,5 @@
 """What a simulation needs to know about the core that it runs."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +7,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from rtl.parts.beat import Beat
-from rtl.project import NETWORK_FILE, REPORT_FILE
+from rtl.project import damaged_report, read_build
 from rtl.report import Report, wrapping_of
 from rtl.top import probe_widths
-from weights import netfile
-from weights.errors import UserError
 from weights.geometry import Size
 from weights.network import Network
+from weights.reloadable import fitted, reloadable
 from weights.wrapping import Wrapping, wrapped
 
 
@@ -36,14 +34,12 @@ class Core:
 
     network: Network
     report: Report
+    loaded: Network | None = None  # in place of the weights that it was built with
 
     @classmethod
     def from_build(cls, folder: Path) -> Self:
-        if not (folder / REPORT_FILE).is_file():
-            raise UserError(f"{folder} holds no {REPORT_FILE}; give a folder that rtl.build wrote")
-        network = netfile.load(folder / NETWORK_FILE)
+        core = cls(*read_build(folder))
         try:
-            core = cls(network, json.loads((folder / REPORT_FILE).read_bytes()))
             _ = (
                 core.layers,
                 core.ports,
@@ -52,9 +48,7 @@ class Core:
                 core.report["cycles_per_frame"],
             )
         except (ValueError, LookupError, TypeError):
-            raise UserError(
-                f"{folder / REPORT_FILE} is damaged or from another build; run rtl.build again"
-            ) from None
+            raise damaged_report(folder) from None
         return core
 
     @property
@@ -72,7 +66,10 @@ class Core:
     @cached_property
     def framed(self) -> Network:
         """All that the core computes."""
-        return wrapped(self.network, self.wrapping, self.size)
+        network = self.network
+        if self.report.get("reloadable"):
+            network = fitted(self.loaded or network, reloadable(network))
+        return wrapped(network, self.wrapping, self.size)
 
     @cached_property
     def sizes(self) -> Mapping[str, Size]:

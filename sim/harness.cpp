@@ -34,13 +34,45 @@ static void put_probes(std::ostream& file, const Layer& layer) {
     for (const Probe& probe : layer.probes) put(file, probe.data, probe.bytes);
 }
 
+// Runs sim.recording.BusStep in turn. It looks at the bus before a clock edge, and drives it after.
+struct Host {
+    std::ifstream file{"bus", std::ios::binary};
+    struct { uint32_t address, value, mask; } step;
+    bool working = false, asked = false, answered = false, repeats = false;
+    uint64_t done = 0;
+
+    bool pending() { return working || file.peek() != EOF; }
+#ifdef REGISTERS
+    bool look(const Vcore& core) {
+        asked = core.s_axi_awready || core.s_axi_arready;
+        answered = working && (core.s_axi_bvalid || core.s_axi_rvalid);
+        repeats = answered && (core.s_axi_rdata & step.mask) != (step.mask ? step.value : 0);
+        return answered && !repeats;
+    }
+    void drive(Vcore& core, bool may_start) {
+        if (asked) core.s_axi_awvalid = core.s_axi_wvalid = core.s_axi_arvalid = 0;
+        if (answered && !repeats) working = false, ++done;
+        if (!repeats && (working || !may_start || !pending())) return;
+        if (!repeats) file.read(reinterpret_cast<char*>(&step), sizeof step);
+        core.s_axi_awaddr = core.s_axi_araddr = step.address, core.s_axi_wdata = step.value;
+        core.s_axi_awvalid = core.s_axi_wvalid = !step.mask, core.s_axi_arvalid = !!step.mask;
+        core.s_axi_wstrb = 15, core.s_axi_bready = core.s_axi_rready = working = true;
+    }
+#else
+    bool look(const Vcore&) { return false; }
+    void drive(Vcore&, bool) {}
+#endif
+};
+
 int main() {
     std::ifstream settings("settings");
     std::string top;
     uint64_t in_bytes, out_bytes, expected, seed, patience, capture, watch_from, watch_to, stop, count;
+    uint64_t host_after_input, host_after_output;
     double input_stall, output_stall;
     settings >> top >> in_bytes >> out_bytes >> expected >> seed >> input_stall >> output_stall
-        >> patience >> capture >> watch_from >> watch_to >> stop >> count;
+        >> patience >> host_after_input >> host_after_output
+        >> capture >> watch_from >> watch_to >> stop >> count;
 
     VerilatedContext context;
     context.randReset(2);  // so that reading a RAM before writing it shows
@@ -82,11 +114,13 @@ int main() {
     for (int cycle = 0; cycle < 4; ++cycle) clock(0), clock(1);
     core.aresetn = 1;
 
-    uint64_t cycle = 0, due = 0, received = 0, idle = 0;
+    Host host;
+    uint64_t cycle = 0, due = 0, sent = 0, received = 0, idle = 0;
     schedule.read(reinterpret_cast<char*>(&due), 8);
     for (; received < expected && idle < patience && cycle < stop; ++cycle) {
         const bool more = input.peek() != EOF;
-        if (!core.s_axis_video_tvalid && more && cycle >= due && !input_stalls(random)) {
+        const bool may_send = more && (sent < host_after_input || host.done || !host.pending());
+        if (!core.s_axis_video_tvalid && may_send && cycle >= due && !input_stalls(random)) {
             schedule.read(reinterpret_cast<char*>(&due), 8);
             input.read(reinterpret_cast<char*>(&core.s_axis_video_tdata), in_bytes);
             const int marks = input.get();
@@ -97,7 +131,7 @@ int main() {
         clock(0);
 
         const bool taken = core.s_axis_video_tvalid && core.s_axis_video_tready;
-        if (taken) put(accepted, &cycle, 8);
+        if (taken) ++sent, put(accepted, &cycle, 8);
         if (core.m_axis_video_tvalid && core.m_axis_video_tready) {
             const uint8_t marks = core.m_axis_video_tuser | core.m_axis_video_tlast << 1;
             ++received, put(output, &cycle, 8);
@@ -105,8 +139,8 @@ int main() {
         }
 
         // Only cycles on which the bench holds nothing back count towards a hang.
-        idle += core.m_axis_video_tready && (core.s_axis_video_tvalid || !more);
-        if (taken || core.m_axis_video_tvalid) idle = 0;
+        idle += core.m_axis_video_tready && (core.s_axis_video_tvalid || !may_send);
+        if (host.look(core) || taken || core.m_axis_video_tvalid) idle = 0;
         for (Layer& layer : layers) {
             const Probe* probe = layer.probes.data();
             layer.stalled += *probe[STALLED].data;
@@ -123,6 +157,7 @@ int main() {
 
         clock(1);
         if (taken) core.s_axis_video_tvalid = 0;
+        host.drive(core, received >= host_after_output);
         if (cycle % 16384 == 0) printf("%llu\n", (unsigned long long)cycle), fflush(stdout);
     }
 

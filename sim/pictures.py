@@ -19,6 +19,7 @@ from sim.builds import cached_build, suited
 from sim.check import Result, run_checked
 from sim.core import Core
 from sim.inputs import check_names, files_in, is_video, results_of
+from sim.loading import Reload
 from sim.progress import Progress
 from sim.pysim import AmaranthEngine, core_design
 from sim.recording import Engine
@@ -61,6 +62,7 @@ class Simulation:
     board: Board
     mode: Mode = field(default_factory=Mode)
     build: Path | None = None  # run exactly this build, whose network and size the above must be
+    reload: Network | None = None  # to load into that build first
     engine: EngineName | None = None
     vcd: Path | None = None  # of the first run
     progress: Progress = field(default_factory=Progress)
@@ -134,7 +136,7 @@ class Simulation:
         if engine == "model":
             self.progress.announce("Running the integer model")
             core, result = None, None
-            filtered = list(model.run(wrapped(self.network, wrapping, size), frames))
+            filtered = list(model.run(wrapped(self.reload or self.network, wrapping, size), frames))
         else:
             core, result = self._run_hardware(engine, size, frames, self.vcd, folder)
             filtered = list(result.frames[: len(frames)])
@@ -185,6 +187,7 @@ class Simulation:
             core,
             engine,
             played,
+            reload=Reload(self.reload) if self.reload else None,
             watch=range(WAVEFORM_CYCLES if vcd else 0),
             fault_vcd=folder / "fault.vcd",
             progress=self.progress.counter(

@@ -61,6 +61,8 @@ class AmaranthEngine:
     vcd: Path | None = None
 
     def __call__(self, job: Job) -> Recording:
+        if job.host.steps:
+            raise ValueError("only the Verilator engine drives the registers")
         design = self.design()
         bench = _Bench(design, job)
         simulator = Simulator(design.top)

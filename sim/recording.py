@@ -39,11 +39,31 @@ class Traffic:
         return self.start + np.ceil(cycles).astype(np.int64)
 
 
+class BusStep(NamedTuple):
+    """An AXI4-Lite write; or, with a `mask`, reads until those bits are `value`'s."""
+
+    address: int
+    value: int
+    mask: int = 0
+
+
+class Host(NamedTuple):
+    """A processor that acts once `after_output` beats have left.
+
+    The input waits for its first step after `after_input` beats, and then presses on.
+    """
+
+    steps: Sequence[BusStep] = ()
+    after_input: int = 0
+    after_output: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     inputs: Sequence[Bytes]  # the beats for each input port
     expected_beats: int
     traffic: Traffic = field(default_factory=Traffic)
+    host: Host = field(default_factory=Host)  # only in Verilator
     capture: bool = False  # keep every layer's output
     watch: range = range(0)  # the cycles on which to keep every probe
     stop: int = 2**63

@@ -69,7 +69,7 @@ def compiled(verilog: str, top: str) -> Path:
 
 
 class VerilatorEngine:
-    """The harness reads `settings` and the `input` beats, and writes the records read below."""
+    """The harness reads `settings`, `input` and `bus`, and writes the records read below."""
 
     def __init__(self, core: Core, verilog: str):
         self._core, self._program = core, compiled(verilog, core.top)
@@ -86,6 +86,7 @@ class VerilatorEngine:
             folder = Path(work)
             job.inputs[0].tofile(folder / "input")
             job.traffic.due(job.inputs[0]).tofile(folder / "due")
+            np.array(job.host.steps, np.uint32).tofile(folder / "bus")
             (folder / "settings").write_text(self._settings(job, out_bytes))
             with subprocess.Popen(
                 [self._program], cwd=folder, stdout=subprocess.PIPE, text=True
@@ -137,6 +138,7 @@ class VerilatorEngine:
             job.expected_beats,
         ]
         words += [traffic.seed, traffic.input_stall, traffic.output_stall, PATIENCE]
+        words += [job.host.after_input, job.host.after_output]
         words += [int(job.capture), job.watch.start, job.watch.stop, job.stop, len(self._probes)]
         for name, probes in self._probes.items():
             words += [

@@ -124,7 +124,7 @@ def _compute(network: Network, node: Node, planes: list[Planes], state: State) -
             return dpcm.encode(x, node.steps)
         case Decode() | Dpcm():
             codes = dpcm.encode(x, node.steps) if isinstance(node, Dpcm) else x
-            return dpcm.decode(codes, node.steps).clip(node.tensor.low, node.tensor.high)
+            return dpcm.decode(codes, node.steps).clip(*node.limits)
         case ArgMax():
             return x.argmax(axis=0, keepdims=True)
         case Concat():
@@ -155,7 +155,7 @@ def _conv(network: Network, node: Conv, x: Planes) -> Planes:
 
     def requantise(totals: NDArray[Any]) -> NDArray[Any]:
         totals += offset
-        return np.floor(totals, out=totals).clip(node.tensor.low, node.tensor.high, out=totals)
+        return np.floor(totals, out=totals).clip(*node.limits, out=totals)
 
     def floored_products(weights: NDArray[Any], windows: NDArray[Any]) -> NDArray[Any]:
         totals = np.zeros((*weights.shape[:2], windows.shape[2]), np.int64)
@@ -179,7 +179,7 @@ def _add(network: Network, node: Add, planes: list[Planes]) -> Planes:
         total = np.full(result.shape[1:], 1 << shift >> 1, _storage(-bound, bound))
         for x, sign in zip(planes, node.signs, strict=True):
             (np.add if sign > 0 else np.subtract)(total, x[channel], out=total)
-        result[channel] = (total >> shift).clip(node.tensor.low, node.tensor.high)
+        result[channel] = (total >> shift).clip(*node.limits)
     return result
 
 
@@ -209,7 +209,7 @@ def _blend(node: Blend, planes: list[Planes], strength: int) -> Planes:
 
 def _requantised(node: Requantised, total: Integers) -> Planes:
     shift = node.shift[:, None, None]
-    return (total + (1 << shift >> 1) >> shift).clip(node.tensor.low, node.tensor.high)
+    return (total + (1 << shift >> 1) >> shift).clip(*node.limits)
 
 
 def _storage(low: int, high: int) -> np.dtype[Any]:

@@ -80,10 +80,14 @@ def _digest(body: Any) -> str:
     return sha256(_text(body)).hexdigest()
 
 
+def _saved(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if "unsaved" not in field.metadata]
+
+
 def _encode(value: Any) -> Any:
     if is_dataclass(value):
         kind = {"kind": type(value).__name__} if isinstance(value, Node) else {}
-        return kind | {field.name: _encode(getattr(value, field.name)) for field in fields(value)}
+        return kind | {name: _encode(getattr(value, name)) for name in _saved(value)}
     if isinstance(value, tuple):
         return [_encode(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -95,7 +99,7 @@ def _decode(hint: Any, value: Any) -> Any:
     if is_dataclass(hint):
         members = dict(value)
         kind: Any = KINDS[members.pop("kind")] if hint is Node else hint
-        hints = get_type_hints(kind)
+        hints = {name: hint for name, hint in get_type_hints(kind).items() if name in _saved(kind)}
         return kind(**{name: _decode(hints[name], item) for name, item in members.items()})
     if hint is Size:
         return Size(*_decode(tuple[int, int], value))

@@ -50,6 +50,16 @@ class Tensor:
         return self.low <= low and high <= self.high
 
 
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    """The greatest magnitudes that can be loaded into a node; see `weights.reloadable`."""
+
+    weight: int
+    bias: int
+    shift: int
+    limits: tuple[int, int]  # where it saturates now, within its tensor's range
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Node:
     INPUTS: ClassVar = range(1, 2)  # how many it may have
@@ -57,6 +67,11 @@ class Node:
     name: str
     inputs: tuple[str, ...]
     tensor: Tensor
+    room: Room | None = field(default=None, metadata={"unsaved": True})
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.room.limits if self.room else (self.tensor.low, self.tensor.high)
 
     def output_size(self, size: Size) -> Size:
         return size
@@ -117,6 +132,10 @@ class Requantised(Node):
 
     shift: Integers  # one for each output channel, never negative
 
+    @property
+    def greatest_shift(self) -> int:
+        return self.room.shift if self.room else int(self.shift.max())
+
     def faults(self, sources: Sequence[Tensor]) -> Iterator[str]:
         yield from super().faults(sources)
         shift = self.shift
@@ -171,6 +190,9 @@ class Conv(Requantised, Windowed):
 
     def total_range(self, source: Tensor) -> tuple[Integers, Integers]:
         """Each channel's least and greatest `total`, over every possible input."""
+        if self.room:
+            bound = self.weights[..., 0].size * self.room.weight * source.magnitude + self.room.bias
+            return np.full_like(self.bias, -bound), np.full_like(self.bias, bound)
         ends = np.stack([self.weights * min(source.low, 0), self.weights * max(source.high, 0)])
         ends >>= self.product_shift
         least, greatest = ends.min(axis=0), ends.max(axis=0)

@@ -13,6 +13,7 @@ VERSION = 1
 class Access(Enum):
     READ = "read"
     WRITE = "read, write"
+    COMMAND = "write"
     STICKY = "read; write 1 to clear"
 
 
@@ -49,6 +50,14 @@ FAULTS = (
     Field("late_start", 1, "A whole frame was followed by a pixel with no `tuser`"),
 )
 EVENTS = (*FAULTS, Field("frame_done", 1, "A frame has left the core"))
+
+
+LOAD_FLAGS = (
+    Field("busy", 1, "A load has begun and not ended; no frame starts"),
+    Field("ready", 1, "The core is empty, and `LOAD_DATA` takes words"),
+    Field("refused", 1, "The last key was another core's, and changed nothing"),
+    Field("broken", 1, "The last load was cut off or corrupt; no frame starts until one succeeds"),
+)
 
 
 def _number(
@@ -99,4 +108,11 @@ REGISTERS = (
     ),
     _number("frames", 0x20, Access.READ, 32, "Frames that have left the core; it wraps"),
     _number("errors", 0x24, Access.READ, 32, "Framing faults at the input; it wraps"),
+)
+# Only a core built with --reloadable has these.
+LOAD_REGISTERS = (
+    _number("key", 0x30, Access.READ, 32, "The first word of this core's images; 0 if it is fixed"),
+    _number("load_begin", 0x34, Access.COMMAND, 32, "An image's first word"),
+    _number("load_data", 0x38, Access.COMMAND, 32, "Each of its other words, in turn"),
+    Register("load_state", 0x3C, Access.READ, LOAD_FLAGS),
 )

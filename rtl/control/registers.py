@@ -6,7 +6,16 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from rtl.control.register_map import ADDRESS_BITS, EVENTS, FAULTS, REGISTERS, Access, Register
+from rtl.control.loader import LOADING
+from rtl.control.register_map import (
+    ADDRESS_BITS,
+    EVENTS,
+    FAULTS,
+    LOAD_REGISTERS,
+    REGISTERS,
+    Access,
+    Register,
+)
 from rtl.layers.blend import STRENGTH
 from weights.network import FULL_STRENGTH
 
@@ -39,25 +48,33 @@ class Registers(wiring.Component):
     """`REGISTERS` on an AXI4-Lite bus. Each bit of `events` is a pulse of one cycle.
 
     Every response is OKAY: an address with no register reads as zero and ignores writes.
-    `constants` gives the fields that describe the build.
+    `constants` gives the fields that describe the build. With a `key` among them, it also has
+    `LOAD_REGISTERS` and the port `loading`.
     """
 
-    bus: In(AXI_LITE)
-    events: In(EVENT_FLAGS)
-    strength: Out(STRENGTH, init=FULL_STRENGTH)  # zero in bypass
-    irq: Out(1)
-
     def __init__(self, constants: Mapping[str, int]):
-        self._constants = constants
-        super().__init__()
+        self._constants, self._loads = constants, "key" in constants
+        self._registers = REGISTERS + LOAD_REGISTERS * self._loads
+        ports = {
+            "bus": In(AXI_LITE),
+            "events": In(EVENT_FLAGS),
+            "strength": Out(STRENGTH, init=FULL_STRENGTH),  # zero in bypass
+            "irq": Out(1),
+        }
+        super().__init__(ports | ({"loading": Out(LOADING)} if self._loads else {}))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        held = {register.name: self._storage(register) for register in REGISTERS}
+        held = {register.name: self._storage(register) for register in self._registers}
         events = Signal(EVENT_FLAGS)
         m.d.sync += events.eq(self.events)
         self._serve_writes(m, held, events)
         self._serve_reads(m, held)
+        if self._loads:
+            m.d.comb += [
+                self.loading.word.eq(self.bus.wdata),
+                held["load_state"].eq(self.loading.state),
+            ]
 
         # No two faults come in the same cycle.
         with m.If(Cat(events[fault.name] for fault in FAULTS).any()):
@@ -87,13 +104,17 @@ class Registers(wiring.Component):
             bus.bvalid.eq(taking | bus.bvalid & ~bus.bready),
         ]
         lanes = Cat(strobe.replicate(8) for strobe in bus.wstrb)
-        for register in REGISTERS:
+        for register in self._registers:
             value = held[register.name].as_value()
-            touched = Mux(taking & (bus.awaddr[2:] == register.offset // 4), lanes, 0)
+            is_written = taking & (bus.awaddr[2:] == register.offset // 4)
+            touched = Mux(is_written, lanes, 0)
             if register.access == Access.WRITE:
                 m.d.sync += value.eq(value & ~touched | bus.wdata & touched)
             elif register.access == Access.STICKY:
                 m.d.sync += value.eq(value & ~(bus.wdata & touched) | events.as_value())
+            elif register.access == Access.COMMAND:
+                strobe = self.loading.begin if register.name == "load_begin" else self.loading.write
+                m.d.comb += strobe.eq(is_written)
 
     def _serve_reads(self, m: Module, held: Mapping[str, data.View]) -> None:
         bus = self.bus
@@ -102,7 +123,7 @@ class Registers(wiring.Component):
             bus.rvalid.eq(bus.arready | bus.rvalid & ~bus.rready),
         ]
         with m.If(bus.arready), m.Switch(bus.araddr[2:]):
-            for register in REGISTERS:
+            for register in self._registers:
                 with m.Case(register.offset // 4):
                     m.d.sync += bus.rdata.eq(held[register.name])
             with m.Default():

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -15,6 +15,8 @@ from boards.device import Resources
 from rtl.layers.timeline import Times
 from rtl.parts.beat import Beat, divisors
 from rtl.parts.fifo import Outlet
+from rtl.parts.logic import delay_valid, register
+from rtl.parts.store import LOAD, PIECE_BITS, Store, StoreShape
 from rtl.target import Target
 from weights.geometry import Size
 from weights.network import Node, Tensor
@@ -88,6 +90,20 @@ class Stage(ABC, Generic[AnyNode]):
         return [self]
 
     @property
+    def choices(self) -> dict[str, Any]:
+        """What sets it apart from the other ways to build its node."""
+        return {own.name: getattr(self, own.name) for own in fields(self)[len(fields(Stage)) :]}
+
+    @property
+    def stores(self) -> dict[str, StoreShape]:
+        """What can be loaded at run time, in the order in which it is."""
+        return {}
+
+    def contents(self) -> dict[str, list[int]]:
+        """The words in each of `stores`."""
+        return {}
+
+    @property
     def pace(self) -> float:
         """The fewest cycles a pixel, if it is slower to accept them than its inputs' beats are."""
         return 0
@@ -106,7 +122,11 @@ class Stage(ABC, Generic[AnyNode]):
 
     @cached_property
     def cost(self) -> Resources:
-        return self.inner_cost + Outlet.cost(self.target, self.output.bits, self.outlet_depth)
+        cost = self.inner_cost + Outlet.cost(self.target, self.output.bits, self.outlet_depth)
+        if self.node.room:
+            stores = (shape.cost(self.target) for shape in self.stores.values())
+            cost += sum(stores, Resources(ff=PIECE_BITS))
+        return cost
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -123,7 +143,7 @@ class Beatwise(Stage[AnyNode]):
         for values in divisors(channels) + [n * channels for n in range(2, cls.MOST_PIXELS + 1)]:
             stage = cls(values=values, **given)
             if stage.fits_rows() and stage.cycles <= cycles:
-                yield stage
+                yield from stage.variants()
                 if 8 * stage.cycles <= cycles and values >= channels:
                     return  # wider still would serve no neighbour
 
@@ -172,6 +192,7 @@ class Layer(wiring.Component, Generic[AnyStage]):
 
     A layer with one input calls it `i`; with more they are `i0`, `i1` and so on. For profiling,
     `busy` is high while it works, and `stalled` while it waits for its consumer.
+    A reloadable layer takes its weights from `load`, and passes the later layers' to `load_rest`.
     """
 
     def __init__(self, stage: AnyStage, **more_ports: wiring.Member):
@@ -179,6 +200,8 @@ class Layer(wiring.Component, Generic[AnyStage]):
         self._outlet = Outlet(stage.target, stage.output.layout, depth=stage.outlet_depth)
         names = ["i"] if len(stage.inputs) == 1 else [f"i{n}" for n in range(len(stage.inputs))]
         members = {name: In(beat.signature) for name, beat in zip(names, stage.inputs, strict=True)}
+        if stage.node.room:
+            members |= {"load": In(LOAD), "load_rest": Out(LOAD)}
         super().__init__(
             members
             | more_ports
@@ -191,6 +214,19 @@ class Layer(wiring.Component, Generic[AnyStage]):
         wiring.connect(m, self._outlet.o, wiring.flipped(self.o))
         m.d.comb += self.stalled.eq(~self._outlet.room)
         return self._outlet
+
+    def add_stores(self, m: Module) -> dict[str, Store]:
+        """None, unless the layer is reloadable."""
+        stage, stores = self.stage, {}
+        if stage.node.room:
+            valid, piece = delay_valid(m, self.load.valid, 1), register(m, self.load.p, "piece")
+            for name, words in stage.contents().items():
+                m.submodules[name] = stores[name] = Store(stage.target, stage.stores[name], words)
+            for store in (stores[name] for name in stage.stores):
+                m.d.comb += [store.i.valid.eq(valid), store.i.payload.eq(piece)]
+                valid, piece = store.o.valid, store.o.payload
+            m.d.comb += [self.load_rest.valid.eq(valid), self.load_rest.payload.eq(piece)]
+        return stores
 
     def may_accept(self, m: Module) -> Value | None:
         """A condition of the layer's own, if it has one."""

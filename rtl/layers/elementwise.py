@@ -10,13 +10,12 @@ from amaranth.hdl import Module, Shape, Value
 
 from boards.device import Resources
 from rtl.layers.base import Beatwise, Layer
+from rtl.layers.requantising import AnyNode, RequantisingStage
 from rtl.parts.adders import Term
 from rtl.parts.beat import split
 from rtl.parts.logic import Counter, count
 from rtl.parts.requantiser import Requantiser, rounded_shape
-from weights.network import Integers, Requantised
-
-AnyNode = TypeVar("AnyNode", bound=Requantised, covariant=True)
+from weights.network import Integers
 
 
 class Totals(NamedTuple):
@@ -26,21 +25,22 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ElementwiseStage(Beatwise[AnyNode]):
+class ElementwiseStage(Beatwise[AnyNode], RequantisingStage[AnyNode]):
     @property
     @abstractmethod
     def total_range(self) -> tuple[int, int]: ...
 
     @property
     def total(self) -> Shape:
-        return rounded_shape(*self.total_range, self.node.shift)
+        return rounded_shape(*self.total_range, self.node.greatest_shift)
 
     def by_lane(self, by_channel: Integers) -> Integers:
-        """`[group, lane]`"""
         return np.tile(by_channel.reshape(self.output.groups, -1), self.output.pixels)
 
     @property
     def requantiser_cost(self) -> Resources:
+        if self.settings:
+            return self.settings.cost(self.target)
         bits = self.total.width * self.values
         luts = bits * self.node.shift.any() + self.output.bits + 10
         return self.target.logic(luts, ff=bits * Requantiser.LATENCY)
@@ -61,6 +61,7 @@ class Elementwise(Layer[AnyStage]):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         stage, outlet = self.stage, self.add_outlet(m)
+        self.stores = self.add_stores(m)
         group = Counter("group", stage.output.groups)
         # An input of one channel serves all of a pixel's groups.
         is_shared = stage.inputs[-1].groups < stage.output.groups
@@ -73,10 +74,7 @@ class Elementwise(Layer[AnyStage]):
         ]
         totals = self.totals(m, operands, accepted, group.value)
 
-        shift = stage.by_lane(stage.node.shift)
-        m.submodules.requantiser = requantiser = Requantiser(
-            bias=np.zeros_like(shift), shift=shift, total=stage.total, tensor=stage.node.tensor
-        )
+        m.submodules.requantiser = requantiser = stage.requantiser(self.stores)
         m.d.comb += [
             port.eq(total) for port, total in zip(requantiser.i.p.sums, totals.values, strict=True)
         ]

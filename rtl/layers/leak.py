@@ -27,12 +27,15 @@ class LeakStage(ByChannelStage[network.Leak]):
     @property
     def total_range(self) -> tuple[int, int]:
         low, high = self.operand_range
+        if room := self.node.room:
+            bound = max(-low, high) * room.weight
+            return -bound, bound
         ends = [0, high << int(self.node.shift.max()), *(low * self.node.slopes)]
         return int(min(ends)), int(max(ends))
 
     @property
     def latency(self) -> int:
-        return 8 + self.target.extra_registers + Requantiser.LATENCY
+        return 8 + bool(self.node.room) + self.target.extra_registers + Requantiser.LATENCY
 
     @property
     def inner_cost(self) -> Resources:

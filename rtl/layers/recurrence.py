@@ -1,8 +1,7 @@
 """The vertical half of a FIR-IIR block: a recurrence down each column."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 
@@ -20,11 +19,6 @@ from weights.network import MEAN_FRACTION_BITS, RATE_BITS
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RecurrenceStage(ByChannelStage[network.Recurrence]):
-    @classmethod
-    def options(cls, cycles: int, **given: Any) -> Iterator[Self]:
-        for stage in super().options(cycles, **given):
-            yield from stage.variants()
-
     def variants(self) -> list[Self]:
         return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
 

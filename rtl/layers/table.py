@@ -9,6 +9,7 @@ from rtl.layers.base import Beatwise, Layer
 from rtl.parts.beat import split
 from rtl.parts.logic import clip, delay_valid, register
 from rtl.parts.memory import Rom
+from rtl.parts.store import StoreShape
 from weights import network
 
 
@@ -19,9 +20,20 @@ class TableStage(Beatwise[network.Table]):
         return 2 + Rom.latency(self.target)
 
     @property
+    def stores(self) -> dict[str, StoreShape]:
+        bits, entries, latency = self.output.value_bits, self.node.entries, Rom.latency(self.target)
+        shape = StoreShape(bits, len(entries), latency, readers=self.values)
+        return {"entries": shape} if self.node.room else {}
+
+    def contents(self) -> dict[str, list[int]]:
+        mask = (1 << self.output.value_bits) - 1
+        return {"entries": (self.node.entries & mask).tolist()} if self.node.room else {}
+
+    @property
     def inner_cost(self) -> Resources:
         index_bits = self.inputs[0].value_bits
         table = Rom.cost(self.target, self.output.value_bits, len(self.node.entries))
+        table *= not self.node.room
         return (table + self.target.logic(2 * index_bits, ff=3 * index_bits)) * self.values
 
     def layer(self) -> "Table":
@@ -37,17 +49,21 @@ class Table(Layer[TableStage]):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         stage, outlet, accepted = self.stage, self.add_outlet(m), self.accept(m)
-        entries = stage.node.entries.tolist()
+        entries, store = stage.node.entries.tolist(), self.add_stores(m).get("entries")
 
         results = []
         for lane, value in enumerate(split(self.i.payload, stage.inputs[0].shape)):
-            m.submodules[f"rom_{lane}"] = rom = Rom(
-                stage.target, width=stage.output.value_bits, words=entries
-            )
+            if store:
+                port, result = store.address[lane], store.data[lane]
+            else:
+                m.submodules[f"rom_{lane}"] = rom = Rom(
+                    stage.target, width=stage.output.value_bits, words=entries
+                )
+                port, result = rom.address, rom.data
             index = register(m, value - stage.node.first, f"index_{lane}")
             address = clip(index, 0, len(entries) - 1)
-            m.d.comb += rom.address.eq(register(m, address, f"address_{lane}", rom.address.shape()))
-            results.append(rom.data)
+            m.d.comb += port.eq(register(m, address, f"address_{lane}", port.shape()))
+            results.append(result)
 
         m.d.comb += [
             outlet.reserve.eq(accepted),

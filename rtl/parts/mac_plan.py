@@ -47,6 +47,7 @@ class Arithmetic:
     multiplier: Multiplier
     family: Family
     product_shift: int = 0
+    any_weights: bool = False  # they are loaded at run time, so nothing may rest on their values
 
     @property
     def weight_bits(self) -> int:
@@ -59,6 +60,12 @@ class Arithmetic:
         product_bits = (self.largest_weight * max(self.high, -self.low)).bit_length() + 1
         packs = self.multiplier == "dsp" and product_bits <= room and not self.product_shift
         return room * packs
+
+    def worst(self, weights: Integers) -> Integers:
+        """`[step, ...]` weights whose sums reach as far as any that may take their place."""
+        if not self.any_weights:
+            return weights
+        return np.multiply.outer([self.largest_weight, -self.largest_weight], 1 + 0 * weights[0])
 
     def sum_range(self, weights: Integers) -> tuple[int, int]:
         """The least and greatest that `operands @ weights[step]` can be, on any step."""
@@ -121,7 +128,8 @@ class MacPlan:
 
     def packing_depth(self, column: Column) -> int:
         """How many packed products can be summed before the lower lane could reach the upper."""
-        lower, limit = column.weights[:, :, 0], 1 << self.arithmetic.lane_bits - 1
+        lower = self.arithmetic.worst(column.weights)[:, :, 0]
+        limit = 1 << self.arithmetic.lane_bits - 1
 
         def collides(depth: int) -> bool:
             runs = (lower[:, start : start + depth] for start in range(0, lower.shape[1], depth))
@@ -136,7 +144,7 @@ class MacPlan:
 
     def _changing(self, matrix: Matrix) -> NDArray[np.bool_]:
         """`[operand, output]`: where a multiplier is needed."""
-        changing = (matrix.weights != matrix.weights[0]).any(axis=0)
+        changing = (matrix.weights != matrix.weights[0]).any(axis=0) | self.arithmetic.any_weights
         if self.arithmetic.product_shift:  # each product is rounded alone, so none can be shared
             changing |= matrix.weights[0] != 0
         if self.arithmetic.lane_bits:

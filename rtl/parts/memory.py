@@ -29,7 +29,8 @@ DEEPEST_IN_LUTS = 512
 
 
 Style = Literal["distributed", "block", "ultra"]
-Use = Literal["ram", "rom", "queue"]
+Use = Literal["ram", "rom", "queue", "preloaded"]
+PRELOADED = "preloaded"  # the attribute of a RAM whose first contents matter
 
 
 def rows_for(depth: int, sharing: int) -> int:
@@ -66,7 +67,7 @@ def storage(target: Target, width: int, depth: int, *, use: Use = "ram") -> Stor
     elif depth <= DEEPEST_IN_LUTS:
         for bits, words, luts in LUT_RAM_SHAPES[target.family.name]:
             options.append(Storage("distributed", tiled(bits, words, Resources(lut=luts))))
-    if use != "rom":  # UltraRAM cannot be initialised
+    if use in ("ram", "queue"):  # UltraRAM cannot be initialised
         for sharing in sharings:
             options.append(
                 Storage("ultra", tiled(*URAM_SHAPE, Resources(uram=1), sharing), sharing)

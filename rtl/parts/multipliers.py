@@ -39,10 +39,10 @@ class DspMultipliers:
         self, column: Column, operands: Sequence[Term], weights: Sequence[Term]
     ) -> list[list[Term]]:
         numbers, adders = self._numbers, self._adders
-        packed = column.weights.shape[2] == 2
-        values = column.weights[:, :, 0]
+        worst = numbers.worst(column.weights)
+        packed, values = worst.shape[2] == 2, worst[:, :, 0]
         if packed:
-            values = values + (column.weights[:, :, 1] << numbers.lane_bits)
+            values = values + (worst[:, :, 1] << numbers.lane_bits)
         products = []
         for index, (x, weight) in enumerate(zip(operands, weights, strict=True)):
             exact = adders.aged(x, weight.age).value * weight.value
@@ -57,7 +57,7 @@ class DspMultipliers:
 
         depth = self._plan.packing_depth(column)
         runs = [slice(start, start + depth) for start in range(0, len(products), depth)]
-        lanes = [self._unpack(adders.sum(products[run]), column.weights[:, run]) for run in runs]
+        lanes = [self._unpack(adders.sum(products[run]), worst[:, run]) for run in runs]
         return [list(lane) for lane in zip(*lanes, strict=True)]
 
     def _unpack(self, both: Term, weights: Integers) -> tuple[Term, Term]:

@@ -1,6 +1,6 @@
 """From sums of products to a layer's output values."""
 
-from amaranth.hdl import Module, Mux, Shape, Signal
+from amaranth.hdl import Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -15,9 +15,9 @@ def sum_tag(groups: int) -> data.StructLayout:
     return data.StructLayout({"group": shape_of(0, groups - 1), "first": 1, "last": 1})
 
 
-def rounded_shape(low: int, high: int, shift: Integers) -> Shape:
+def rounded_shape(low: int, high: int, shift: int) -> Shape:
     """An accumulator for totals in `low..high`, with room for the half that rounds them."""
-    return shape_of(low, high + (1 << int(shift.max()) >> 1))
+    return shape_of(low, high + (1 << shift >> 1))
 
 
 class Requantiser(wiring.Component):
@@ -64,24 +64,36 @@ class Requantiser(wiring.Component):
         continuing = register(m, ~tag.first, "continuing")
         group_totalled = register(m, tag.group, "group")
 
-        for lane, (starts, shifts) in enumerate(zip(self._start, self._shift, strict=True)):
-            start = register(m, select(tag.group, starts), f"start_{lane}", self._total)
+        for lane in range(len(self._shift)):
+            start = self.start(m, lane)
             partial = register(m, self.i.p.sums[lane], f"partial_{lane}")
             total = Signal(self._total, name=f"total_{lane}", reset_less=True)
             with m.If(adding):
                 m.d.sync += total.eq(Mux(continuing, total, start) + partial)
 
-            # A lane has only a few different shifts, so it needs no barrel shifter.
-            distinct = sorted(set(shifts))
-            choice = select(group_totalled, [distinct.index(shift) for shift in shifts])
-            shifted = [total.shift_right(shift) for shift in distinct]
-            scaled = register(
-                m, select(register(m, choice, f"choice_{lane}"), shifted), f"scaled_{lane}"
-            )
-            value = clip(scaled, self._tensor.low, self._tensor.high)
+            scaled = register(m, self.shifted(m, lane, total, group_totalled), f"scaled_{lane}")
+            value = self.saturated(scaled)
             m.d.comb += self.o.p[lane].eq(
                 register(m, value, f"value_{lane}", self.o.p[lane].shape())
             )
 
         m.d.comb += self.o.valid.eq(delay_valid(m, self.i.valid & tag.last, self.LATENCY))
         return m
+
+    def start(self, m: Module, lane: int) -> Value:
+        """The bias and the half that rounds, a cycle after the sums that they belong to."""
+        start = select(self.i.p.tag.group, self._start[lane])
+        return register(m, start, f"start_{lane}", self._total)
+
+    def shifted(self, m: Module, lane: int, total: Value, group: Value) -> Value:
+        """A lane has only a few different shifts, so it needs no barrel shifter.
+
+        `total` is a cycle older than `group`.
+        """
+        distinct = sorted(set(self._shift[lane]))
+        choice = select(group, [distinct.index(shift) for shift in self._shift[lane]])
+        shifted = [total.shift_right(shift) for shift in distinct]
+        return select(register(m, choice, f"choice_{lane}"), shifted)
+
+    def saturated(self, scaled: Value) -> Value:
+        return clip(scaled, self._tensor.low, self._tensor.high)

@@ -8,6 +8,7 @@ from math import ceil, inf
 from typing import Any
 
 from boards.device import Resources
+from rtl.control.loader import LOADER_LUTS
 from rtl.layers.base import Stage
 from rtl.link import Route
 from rtl.parts.beat import Beat
@@ -41,6 +42,10 @@ class Plan:
     @cached_property
     def late(self) -> set[str]:
         return late_nodes(self.network, self.recomputed)
+
+    @property
+    def is_reloadable(self) -> bool:
+        return any(stage.node.room for stage in self.stages)
 
     @cached_property
     def padded_rows(self) -> int:
@@ -106,6 +111,8 @@ class Plan:
         queues = (bits[0], self.input_depth), (bits[0], 4), (bits[1], 4)
         ends = sum((Outlet.cost(target, *queue) for queue in queues), self.output.cost(target))
         ends += target.logic(CONTROL_LUTS + bits[0], ff=CONTROL_LUTS)
+        if self.is_reloadable:
+            ends += target.logic(LOADER_LUTS, ff=LOADER_LUTS / 2)
         if self.shell.video_clock_mhz:
             ends += Crossing.cost(target, sum(bits))
         return sum(map(self.cost_of, self.stages), ends)

@@ -6,11 +6,12 @@ import pytest
 
 from boards.catalogue import find_board
 from boards.flow import synthesise
+from rtl.parts.memory import Rom
 from rtl.top import AxiFlareNet
 from rtl.verilog import to_verilog
 from sim.beats import pack_video
 from sim.toolchain import icarus, verilator
-from tests.networks import DOUBLING, POINT, Builder, planner_for, random_frames, small_unet
+from tests.networks import DOUBLING, POINT, TARGET, Builder, planner_for, random_frames, small_unet
 from weights import model
 from weights.geometry import Size
 
@@ -131,3 +132,9 @@ def test_the_mapped_netlist_is_bit_exact_and_as_planned(board, network, tmp_path
     assert board.family.lut_inputs == 4 or synthesis.logic_levels <= 5
     # Mapped cells can pass on an X that their result does not depend on, so idle data is junk.
     expect_icarus_to_match(network, plan, tmp_path / "flarenet.mapped.v", idle="24'hA5C33C")
+
+
+def test_yosys_alone_gets_a_long_table_in_short_blocks():
+    verilog = to_verilog(Rom(TARGET, width=10, words=range(600)), "table_rom")
+    blocks = verilog.split("`ifdef YOSYS\n  end\n  initial begin\n`endif\n")
+    assert [block.count("] = 10'h") for block in blocks] == [256, 256, 88]

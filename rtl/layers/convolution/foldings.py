@@ -25,7 +25,8 @@ def foldings(conv: Conv, size: Size, cycles: int, narrowest: int) -> list[Foldin
         taps = kernel_rows**folding.all_rows * kernel_columns**folding.all_columns
         each = taps * folding.pe * min(folding.simd, inputs)
         wired = 0.2 * (1 if conv.useful else np.count_nonzero(conv.weights) / conv.weights.size)
-        return folding.copies * each * (wired if each == conv.weights.size else 1)  # shift-add
+        is_shift_add = each == conv.weights.size and not conv.room
+        return folding.copies * each * (wired if is_shift_add else 1)
 
     def rough_size(folding: Folding) -> float:
         """In multipliers, with the requantisers and the line buffer's banks."""

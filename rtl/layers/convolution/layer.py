@@ -14,7 +14,6 @@ from rtl.parts.logic import delay, delay_valid
 from rtl.parts.mac import MacArray
 from rtl.parts.memory import Rom
 from rtl.parts.repack import Merge
-from rtl.parts.requantiser import Requantiser
 
 if TYPE_CHECKING:
     from rtl.layers.convolution.stage import ConvolutionStage  # noqa: F401
@@ -35,7 +34,7 @@ class Convolution(Layer["ConvolutionStage"]):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         stage, schedule, target = self.stage, self.stage.schedule, self.stage.target
-        outlet = self.add_outlet(m)
+        outlet, stores = self.add_outlet(m), self.add_stores(m)
         m.submodules.window = window = Window(schedule, stage.ring)
         m.submodules.scan = scan = Scan(schedule, window.place)
         m.submodules.array = array = MacArray(
@@ -44,12 +43,7 @@ class Convolution(Layer["ConvolutionStage"]):
             tag=scan.step.sum.shape(),
             extra_registers=target.extra_registers,
         )
-        m.submodules.requantiser = requantiser = Requantiser(
-            bias=stage.by_lane(stage.node.bias),
-            shift=stage.by_lane(stage.node.shift),
-            total=stage.total,
-            tensor=stage.node.tensor,
-        )
+        m.submodules.requantiser = requantiser = stage.requantiser(stores)
 
         latency = window_latency(stage.ring)
         wiring.connect(m, wiring.flipped(self.i), window.i)
@@ -65,11 +59,15 @@ class Convolution(Layer["ConvolutionStage"]):
         wiring.connect(m, array.o, requantiser.i)
 
         if stage.array.word_bits:
-            m.submodules.weights = rom = Rom(
-                target, width=stage.array.word_bits, words=stage.array.words()
-            )
+            if stores:
+                (port,), (word,) = stores["weights"].address, stores["weights"].data
+            else:
+                m.submodules.weights = rom = Rom(
+                    target, width=stage.array.word_bits, words=stage.array.words()
+                )
+                port, word = rom.address, rom.data
             address = delay(m, scan.step.weights, latency - Rom.latency(target), "weights")
-            m.d.comb += [rom.address.eq(address), array.weights.eq(rom.data)]
+            m.d.comb += [port.eq(address), array.weights.eq(word)]
 
         if schedule.pixels_at_once == 1:
             completes, valid, payload = (

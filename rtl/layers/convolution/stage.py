@@ -10,18 +10,20 @@ import numpy as np
 from amaranth.hdl import Shape
 
 from boards.device import Resources
-from rtl.layers.base import Stage, Timeline
+from rtl.layers.base import Timeline
 from rtl.layers.convolution.foldings import foldings
 from rtl.layers.convolution.layer import Convolution
 from rtl.layers.convolution.line_buffer import Ring
 from rtl.layers.convolution.schedule import Folding, Schedule
 from rtl.layers.convolution.window import REUSE_LATENCY, window_cost, window_latency
+from rtl.layers.requantising import RequantisingStage
 from rtl.layers.timeline import Times, latest_start, served
 from rtl.parts.beat import Beat
 from rtl.parts.mac_plan import Arithmetic, ArraySize, MacPlan, Multiplier
 from rtl.parts.memory import Rom
 from rtl.parts.requantiser import Requantiser, rounded_shape
 from rtl.parts.shift_add import digit_count
+from rtl.parts.store import StoreShape
 from weights.geometry import Size
 from weights.network import Conv, Integers, Tensor
 
@@ -29,7 +31,7 @@ WRITE_LATENCY = 1  # from accepting a pixel to the first step that may read it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ConvolutionStage(Stage[Conv]):
+class ConvolutionStage(RequantisingStage[Conv]):
     folding: Folding
     multiplier: Multiplier
     input_pixels: int = 1
@@ -47,9 +49,14 @@ class ConvolutionStage(Stage[Conv]):
             yield from stage.variants()
 
     def variants(self) -> list[Self]:
-        if self.node.product_shift or self.schedule.steps == 1 or is_uniform(self.node):
+        if self.node.product_shift or self._is_unrolled or is_uniform(self.node):
             return [self]
         return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
+
+    @property
+    def _is_unrolled(self) -> bool:
+        """Whether each multiplier would meet only one weight, ever."""
+        return self.schedule.steps == 1 and not self.node.room
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -64,6 +71,7 @@ class ConvolutionStage(Stage[Conv]):
             multiplier=self.multiplier,
             family=self.target.family,
             product_shift=self.node.product_shift,
+            any_weights=bool(self.node.room),
         )
 
     @cached_property
@@ -77,7 +85,7 @@ class ConvolutionStage(Stage[Conv]):
             return self.array.size
         pe, copies = self.folding.pe, self.folding.copies
         sums, outputs = pe * self.schedule.pixels_at_once, pe // self.schedule.side_by_side
-        if self.schedule.steps == 1 and not self.node.product_shift:
+        if self._is_unrolled and not self.node.product_shift:
             return ArraySize(sums, outputs, 0, 0, 0, weight_statistics(self.node)[1] * copies)
         products = self.schedule.products
         if is_uniform(self.node):  # as in a pool, or nearest upsampling
@@ -142,15 +150,29 @@ class ConvolutionStage(Stage[Conv]):
         return window_latency(self.ring) + array + Requantiser.LATENCY + 1
 
     @property
+    def word_bits(self) -> int:
+        return self.array_size.stored * self.arithmetic.weight_bits
+
+    @property
+    def stores(self) -> dict[str, StoreShape]:
+        weights = StoreShape(self.word_bits, self.schedule.steps, Rom.latency(self.target))
+        return super().stores | {"weights": weights} if self.node.room else {}
+
+    def contents(self) -> dict[str, list[int]]:
+        return super().contents() | {"weights": self.array.words()} if self.node.room else {}
+
+    @property
     def inner_cost(self) -> Resources:
-        requantiser = Requantiser.cost(
-            self.target,
-            shift=self.by_lane(self.node.shift),
-            total_bits=self.total.width,
-            value_bits=self.output.value_bits,
-        )
-        word_bits = self.array_size.stored * self.arithmetic.weight_bits
-        weights = Rom.cost(self.target, word_bits, self.schedule.steps)
+        if self.settings:
+            requantiser, weights = self.settings.cost(self.target), Resources()
+        else:
+            requantiser = Requantiser.cost(
+                self.target,
+                shift=self.by_lane(self.node.shift),
+                total_bits=self.total.width,
+                value_bits=self.output.value_bits,
+            )
+            weights = Rom.cost(self.target, self.word_bits, self.schedule.steps)
         window, array = window_cost(self.schedule, self.ring), self.array_size.cost(self.arithmetic)
         gather = Resources(ff=self.output.bits * (self.schedule.pixels_at_once > 1))
         return window + weights + array + requantiser + gather
@@ -206,16 +228,17 @@ def schedule_of(conv: Conv, size: Size, folding: Folding) -> Schedule:
 @lru_cache(maxsize=1024)
 def weight_statistics(conv: Conv) -> tuple[int, int]:
     """The largest magnitude, and the number of signed digits."""
-    return int(np.abs(conv.weights).max()), digit_count(conv.weights)
+    largest = conv.room.weight if conv.room else int(np.abs(conv.weights).max())
+    return largest, digit_count(conv.weights)
 
 
 @lru_cache(maxsize=1024)
 def is_uniform(conv: Conv) -> bool:
     """Whether every step has the same weights, which then need no multipliers."""
-    return conv.depthwise and not (np.ptp(conv.weights) or conv.product_shift)
+    return conv.depthwise and not (np.ptp(conv.weights) or conv.product_shift or conv.room)
 
 
 @lru_cache(maxsize=1024)
 def total_shape(conv: Conv, source: Tensor) -> Shape:
     least, greatest = conv.total_range(source)
-    return rounded_shape(int(least.min()), int(greatest.max()), conv.shift)
+    return rounded_shape(int(least.min()), int(greatest.max()), conv.greatest_shift)

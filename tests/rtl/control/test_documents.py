@@ -12,7 +12,8 @@ from rtl.control.documents import c_header, markdown_table
 from rtl.control.register_map import REGISTERS, Access
 from rtl.control.registers import Registers
 
-PAGE = (Path(__file__).parents[3] / "docs" / "registers.md").read_text()
+DOCS = Path(__file__).parents[3] / "docs"
+PAGE = (DOCS / "registers.md").read_text()
 BUILD = {"scale": 5, "bits": 12, "pixels_per_clock": 2, "previous": 1, "width": 640, "height": 480}
 
 
@@ -84,3 +85,17 @@ def test_the_pages_example_sets_the_registers_that_it_means_to(tmp_path):
     }
     """
     assert run_c(tmp_path, example + main) == "1 192 3 18"
+
+
+def test_the_loading_example_refuses_another_cores_image(tmp_path):
+    page = (DOCS / "reloading.md").read_text()
+    (example,) = re.findall(r"```c\n(.*?)```", page, re.S)
+    main = """int main(void) {
+        uint32_t core[64] = {0}, image[] = {7, 8, 9};
+        core[FLARENET_KEY_OFFSET / 4] = 5;
+        int loaded = load(core, image, 3);
+        printf("%d %u", loaded, (unsigned)core[FLARENET_LOAD_BEGIN_OFFSET / 4]);
+        return 0;
+    }
+    """
+    assert run_c(tmp_path, example + main) == "0 0"

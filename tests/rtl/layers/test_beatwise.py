@@ -7,7 +7,7 @@ from sim.layer import run_layer
 from sim.recording import Traffic
 from tests.networks import Builder, lone_stage, traces_of
 from weights.geometry import Size
-from weights.network import Crop, Pad
+from weights.network import Crop, Multiply, Pad
 
 SIZE = Size(12, 6)
 
@@ -46,3 +46,12 @@ def test_equals_the_integer_model_under_stalls_and_keeps_its_rate(layer, values)
     run_layer(plan, net.last, traces, traffic=Traffic(input_stall=0.3, output_stall=0.8, seed=2))
     ends = run_layer(plan, net.last, traces).output.cycles.reshape(3, -1)[:, -1]
     assert ends[2] - ends[1] == plan.cycles
+
+
+@pytest.mark.parametrize(("low", "multiplier"), [(0, "lut"), (-128, "lut"), (-128, "dsp")])
+def test_a_product_needs_a_dsp_only_if_it_is_given_one(low, multiplier):
+    net = Builder(2, low=low, high=low + 255)
+    net._add(Multiply, ["x", net.add(low=low, high=low + 255)], 2, -128, 127, shift=np.full(2, 8))
+    plan = lone_stage(net.network(), SIZE, values=2, multiplier=multiplier)
+    assert plan.stages[0].cost.dsp == 2 * (multiplier == "dsp")
+    run_layer(plan, net.last, traces_of(net.network(), SIZE, 1))
