@@ -11,6 +11,10 @@ from rtl.parts.logic import Counter, count
 from rtl.target import Target
 from weights.geometry import Size
 
+# Filling a frame keeps the next one waiting. A source that cannot wait then loses part of that one
+# too, and so on for ever. This many short frames in a row are taken as the sign of it.
+SHORT_FRAMES_BEFORE_SKIP = 8
+
 
 def video_signature(beat: Beat) -> stream.Signature:
     """`user` marks a frame's first beat and `last` a line's last; `data` is whole bytes."""
@@ -38,6 +42,7 @@ class VideoIn(wiring.Component):
         a line or a frame that ends early     is filled up with black
         a line or a frame that runs on        is cut off
         pixels before any start of frame      are dropped
+        a frame after many that end early     is dropped, to catch up
 
     Each bit of `faults` is a pulse, as is `started`. A frame starts only while `may_start`.
     """
@@ -84,9 +89,10 @@ class VideoIn(wiring.Component):
         column, row = _position(self._beat, self._size)
         frame_ends = count(m, transfer(o), column, row)
 
-        filling = filling_line | filling_frame
-        passes = Mux(in_frame, ~i.p.user & ~cutting_line, i.p.user & self.may_start) & ~filling
-        drops = ~i.p.user & (cutting_line | ~in_frame) & ~filling
+        filling, skipping = filling_line | filling_frame, Signal()
+        starts = i.p.user & ~skipping
+        passes = Mux(in_frame, ~i.p.user & ~cutting_line, starts & self.may_start) & ~filling
+        drops = ~starts & (cutting_line | ~in_frame) & ~filling
         passed, dropped = i.valid & passes & o.ready, i.valid & drops
         m.d.comb += [
             o.valid.eq(filling | i.valid & passes),
@@ -106,7 +112,17 @@ class VideoIn(wiring.Component):
         flag(expects_start, rises=frame_ends, falls=self.started | self.faults.late_start)
         flag(filling_line, rises=self.faults.short_line, falls=o.ready & column.last)
         flag(filling_frame, rises=self.faults.early_start, falls=frame_ends)
+        flag(skipping, rises=self._is_behind(m, frame_ends & ~filling_frame), falls=dropped)
         flag(cutting_line, rises=self.faults.long_line, falls=dropped & i.p.last | self.started)
+
+    def _is_behind(self, m: Module, ends_whole: Value) -> Value:
+        short_frames = Signal(range(SHORT_FRAMES_BEFORE_SKIP))
+        is_behind = self.faults.early_start & (short_frames == SHORT_FRAMES_BEFORE_SKIP - 1)
+        with m.If(self.faults.early_start):
+            m.d.sync += short_frames.eq(Mux(is_behind, 0, short_frames + 1))
+        with m.Elif(ends_whole):
+            m.d.sync += short_frames.eq(0)
+        return is_behind
 
 
 class VideoOut(wiring.Component):
