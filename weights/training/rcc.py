@@ -10,7 +10,15 @@ import numpy as np
 from numpy.random import Generator
 
 from weights.images import Frame
-from weights.training.fields import chance, log_uniform, pick, planes, smooth_field, to_picture
+from weights.training.fields import (
+    Floats,
+    chance,
+    log_uniform,
+    pick,
+    planes,
+    smooth_field,
+    to_picture,
+)
 from weights.training.folders import Pair
 from weights.training.samples import GAMMA, Sampler
 
@@ -26,7 +34,7 @@ def degraded(rng: Generator, picture: Frame) -> Frame:
     colours, side = planes(picture), len(picture)
     grey, blur = np.tensordot(LUMA, colours, 1), rng.uniform(*BLUR)
     red, clear = (cv2.GaussianBlur(each**GAMMA, (0, 0), blur) for each in (colours[0], grey))
-    light = np.stack([red, clear, clear])
+    light: Floats = np.stack([red, clear, clear])
     noise = rng.standard_normal(light.shape, np.float32)
     noise += COARSE_NOISE * np.stack([smooth_field(rng, side, side // 2) for _ in light])
     light += noise * np.sqrt(log_uniform(rng, *SHOT_NOISE) * light + READ_NOISE)
