@@ -3,16 +3,18 @@
 import numpy as np
 import pytest
 
+from rtl.mode import Mode, plan_core
 from rtl.planner.pacing import Shell
 from sim.check import run_checked
 from sim.recording import Traffic
-from tests.networks import in_amaranth, planner_for
+from tests.networks import ZCU, in_amaranth, planner_for
 from tests.random_models import random_model
 from weights import model
 from weights.accuracy import float_picture, psnr
 from weights.importers import import_model
 from weights.planes import to_frame
 from weights.quantiser import quantise
+from weights.reloadable import fitted, reloadable
 from weights.training.qat import TrainableNetwork
 from weights.wrapping import Wrapping, wrapped
 
@@ -73,3 +75,21 @@ def test_the_hardware_is_bit_exact_and_keeps_the_planned_rate(seed, tmp_path):
     stalls = random.choice([0.1, 0.4, 0.8], 2).tolist()
     traffic = Traffic(input_stall=stalls[0], output_stall=stalls[1], seed=seed)
     run_checked(core, engine, frames[:2], traffic=traffic)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 60))]
+)
+def test_a_reloadable_core_takes_another_training_of_its_model(seed, tmp_path):
+    keras_model, graph, size, frames = imported(seed, tmp_path)
+    random = np.random.default_rng(seed)
+    retrained = [w * random.uniform(0.3, 2, w.shape) for w in keras_model.get_weights()]
+    keras_model.set_weights(retrained)
+    keras_model.save(tmp_path / "other.keras")
+    built = quantise(graph, "w8a8", list(frames))
+    other = quantise(import_model(tmp_path / "other.keras"), "w8a8", list(frames // 2))
+    loaded = fitted(other, reloadable(built))
+    np.testing.assert_array_equal(*(list(model.run(each, frames)) for each in (loaded, other)))
+
+    plan = plan_core(built, ZCU, Mode(size=size, fps=300e6 / 2000, reloadable=True))
+    run_checked(*in_amaranth(built, plan), frames[:1])

@@ -38,6 +38,7 @@ class Planner:
     pixels_per_clock: int = 1
     extra_registers: int = 0
     shell: Shell = field(default_factory=Shell)
+    recomputes: bool = True  # a skip, where that is cheaper than to store it
     # The latest timed plan, for each set of recomputed skips and each haste.
     _timed: dict[tuple[frozenset[str], float], Plan] = field(default_factory=dict, init=False)
 
@@ -139,7 +140,7 @@ class Planner:
         network, again, haste = self._framed, dict[str, str](), inf
         if (plan := self._haggle(network, again, cycles, haste)) is None:
             return None
-        for skip, reader in recomputable(network):
+        for skip, reader in recomputable(network) if self.recomputes else ():
             memory, logic = (
                 self._target.price(plan.cost_of(plan.by_name[n])) for n in (reader, skip)
             )

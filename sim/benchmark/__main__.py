@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sim.benchmark.line_memory import RCC_MODEL, stored_skip, two_tasks
 from sim.benchmark.motion import motion_figures
 from sim.benchmark.page import write_page
 from sim.benchmark.points import POINTS, measure
@@ -21,7 +22,7 @@ from weights.errors import exit_on_user_error
 from weights.files import write_whole
 from weights.load import float_graph, load_network, shipped_models
 
-PARTS = [*POINTS, "software", "motion", "commands"]
+PARTS = [*POINTS, "stored-skip", "two-tasks", "software", "motion", "commands"]
 
 
 def main() -> None:
@@ -40,6 +41,12 @@ def main() -> None:
         help="weights for the thesis's network (default: %(default)s)",
     )
     parser.add_argument("--bgr", action="store_true", help="the model was trained on BGR")
+    parser.add_argument(
+        "--models",
+        type=Path,
+        metavar="DIR",
+        help="holds the other models that are not shipped (default: the folder of --model)",
+    )
     parser.add_argument("--no-synthesis", action="store_true", help="leave resources as planned")
     parser.add_argument("--no-simulation", action="store_true", help="leave cycles as planned")
     parser.add_argument(
@@ -65,7 +72,16 @@ def main() -> None:
         for part in args.only:
             announce = partial(_announce, progress, part)
             result: dict[str, Any]
-            if part == "software":
+            name = RCC_MODEL if part == "two-tasks" else part in POINTS and POINTS[part].model
+            file = (args.models or Path(args.model).parent) / (name or "")
+            if name and name not in shipped_models() and not file.exists():
+                progress.print_result(f"{part} is left out: there is no {file}")
+                continue
+            if part == "stored-skip":
+                result = stored_skip(network)
+            elif part == "two-tasks":
+                result = two_tasks(file, Path(work, part))
+            elif part == "software":
                 result = frame_rates(float_graph(args.model, network), network)
             elif part == "motion":
                 result = motion_figures()
@@ -73,12 +89,7 @@ def main() -> None:
                 result = command_costs(Path(work), announce)
             else:
                 point, known = POINTS[part], results().get(part, {})
-                own: str | Path = point.model or model
-                if point.model and point.model not in shipped_models():
-                    own = Path(args.model).with_name(point.model)
-                if isinstance(own, Path) and not own.exists():
-                    progress.print_result(f"{part} is left out: there is no {own}")
-                    continue
+                own = point.model if point.model in shipped_models() else file if name else model
                 result = measure(
                     point,
                     own,

@@ -29,7 +29,9 @@ THESIS_GPU_SECONDS = {"RTX 3060": 0.031, "Jetson Nano": 0.165}
 def write_page(results: dict[str, Any], docs: Path) -> None:
     """Replace what lies between `<!-- name -->` and `<!-- end -->` for each table."""
     measured = {name: results[name] for name in POINTS if name in results}
-    points = {name: point for name, point in measured.items() if not POINTS[name].camera_fps}
+    saving = {name: point for name, point in measured.items() if POINTS[name].saves_lines}
+    others = {name: point for name, point in measured.items() if name not in saving}
+    points = {name: point for name, point in others.items() if not POINTS[name].camera_fps}
     simulated = {name: point for name, point in measured.items() if "simulated" in point}
     tables = {
         "cameras": _table(
@@ -45,7 +47,23 @@ def write_page(results: dict[str, Any], docs: Path) -> None:
                 "URAM",
                 "LUT levels",
             ],
-            (_camera(name, point) for name, point in measured.items() if name not in points),
+            (_camera(name, point) for name, point in others.items() if name not in points),
+        ),
+        "lines": _table(
+            ["build", "frames/s", "first pixel, lines", "DSP", "LUT", "BRAM18", "LUT levels"],
+            _lines(saving, results.get("stored-skip")),
+        ),
+        "tasks": _table(
+            ["words", "pause, cycles", "RCC frame, dB", "restored, dB"],
+            (
+                [
+                    f"{each['words']:,}",
+                    f"{each['pause_cycles']:,}",
+                    f"{each['rcc_psnr']:.1f}",
+                    f"{each['restored_psnr']:.1f}",
+                ]
+                for each in filter(None, [results.get("two-tasks")])
+            ),
         ),
         "motion": _table(
             ["clip", "estimate", "PSNR, dB", "flicker", "trail"],
@@ -146,17 +164,36 @@ def _camera(name: str, point: Measured) -> list[str]:
     ]
 
 
+def _rate(point: Measured) -> str:
+    clock = f"{point['plan']['clock_mhz']:g} MHz"
+    clock += f", routed for {point['routed']['fmax_mhz']:.0f}" if "routed" in point else " assumed"
+    return f"{_fps(point):,.1f} ({clock})"
+
+
+def _lines(points: dict[str, Measured], stored: Measured | None) -> Iterator[list[str]]:
+    for name, point in points.items():
+        simulated = point.get("simulated", {})
+        how = "" if simulated else ", planned"
+        if wait := simulated.get("longest_wait_cycles"):
+            how = f", after waits of up to {wait:,} cycles"
+        yield [
+            _title(name, point),
+            _rate(point) + how,
+            str(simulated.get("first_pixel_lines", "")),
+            *_resources(point)[:3],
+            str(point.get("synthesis", {}).get("logic_levels", "")),
+        ]
+    if stored:
+        title = "Listing 1 at 1080p30 on the ZCU102, with its skips stored and no blend"
+        yield [title, "", "", "", "", f"{stored['bram18']:,} planned"]
+
+
 def _cores(points: dict[str, Measured], software: dict[str, float] | None) -> Iterator[list[str]]:
     for name, point in points.items():
-        clock = f"{point['plan']['clock_mhz']:g} MHz assumed"
-        if "routed" in point:
-            clock = (
-                f"{point['plan']['clock_mhz']:g} MHz, routed for {point['routed']['fmax_mhz']:.0f}"
-            )
         yield [
             _title(name, point),
             f"{_cycles(point):,}{'' if 'simulated' in point else ' planned'}",
-            f"{_fps(point):,.1f} ({clock})",
+            _rate(point),
             *_resources(point),
         ]
     yield THESIS_ROW

@@ -26,9 +26,10 @@ AWAKE = 10  # cycles after a reset
 
 class Point(NamedTuple):
     options: str
-    model: str | None = None  # in place of the thesis's network: shipped, or a file beside that
+    model: str | None = None  # in place of the thesis's network: shipped, or a file's name
     routed: bool = False
     camera_fps: float | None = None  # feed it a standard raster, rather than all that it takes
+    saves_lines: bool = False  # it goes in the table of line memory
 
 
 HD, UHD = "--size 1920x1080 --fps", "--size 3840x2160 --fps"
@@ -51,6 +52,29 @@ POINTS = {
     "video-zynq": Point(f"--board zedboard {HD} 60 --estimate previous", "flarenet", camera_fps=60),
     "video-4k60": Point(
         f"--board zcu {UHD} 60 --pixels-per-clock 2 --estimate previous", "flarenet", camera_fps=60
+    ),
+    "magic": Point(f"--board zcu102 {HD} 30", "magic.flarenet", saves_lines=True),
+    "magic-separable": Point(
+        f"--board zcu102 {HD} 30", "magic-separable.flarenet", saves_lines=True
+    ),
+    "magic-shift-sum": Point(
+        f"--board zcu102 {HD} 30 --shift-sum", "magic.flarenet", saves_lines=True
+    ),
+    "lite-zynq": Point(
+        f"--board zedboard {HD} 30 --scale 1", "flarenet-lite", camera_fps=30, saves_lines=True
+    ),
+    "lite-ecp5": Point(
+        "--board ecpix5 --size 640x480 --fps 30 --scale 1",
+        "flarenet-lite",
+        routed=True,
+        camera_fps=30,
+        saves_lines=True,
+    ),
+    "lite-reloadable": Point(
+        f"--board zedboard {HD} 30 --scale 1 --reloadable",
+        "flarenet-lite",
+        camera_fps=30,
+        saves_lines=True,
     ),
 }
 
