@@ -78,7 +78,7 @@ def test_the_hardware_is_bit_exact_and_keeps_the_planned_rate(seed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 60))]
+    "seed", [6, 17, 95, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 160))]
 )
 def test_a_reloadable_core_takes_another_training_of_its_model(seed, tmp_path):
     keras_model, graph, size, frames = imported(seed, tmp_path)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from weights.errors import UserError
+from weights.geometry import Axis
 from weights.names import plain_name
 from weights.network import (
     RATE_BITS,
@@ -31,13 +32,12 @@ from weights.network import (
     Room,
     Table,
     Tensor,
-    rewired,
 )
 from weights.nodes import RECURRENCE_SHIFTS
 from weights.precision import THESIS, Precision
 
-# A signed tensor in the ports' units has as many bits as calibration found it to need.
-PIXEL_DIFFERENCE_BITS = 12
+# A tensor in the ports' units has only the bits that calibration asked for. Four times white fits.
+PIXEL_SIZE_BITS = 10
 MAX_TABLE_ENTRIES = 1 << 13
 STEEPEST_LEAK = 4
 
@@ -54,9 +54,8 @@ def reloadable(network: Network) -> Network:
     for node in network.nodes:
         sources = [slots[name].tensor for name in node.inputs]
         if _is_loaded(node, network):
-            is_difference = node.tensor.low < 0 and _is_in_pixels(node, network)
-            widened = is_difference and node.name not in network.outputs
-            node = replace(node, tensor=_filled(node.tensor, PIXEL_DIFFERENCE_BITS * widened))
+            widened = _is_in_pixels(node, network) and node.name not in network.outputs
+            node = replace(node, tensor=_filled(node.tensor, PIXEL_SIZE_BITS * widened))
             node = replace(node, room=_room(node, sources, weight))
         elif isinstance(node, Conv | MaxPool | Concat | Pad | Crop):
             low, high = min(each.low for each in sources), max(each.high for each in sources)
@@ -182,7 +181,7 @@ def _shift_to_nothing(node: Node, sources: list[Tensor]) -> int:
 
 def _filled(tensor: Tensor, least_bits: int) -> Tensor:
     signed = tensor.low < 0
-    size = 1 << max(max(tensor.high, ~tensor.low).bit_length(), least_bits - signed)
+    size = 1 << max(max(tensor.high, ~tensor.low).bit_length(), least_bits)
     return replace(tensor, low=-size * signed, high=size - 1)
 
 
@@ -191,16 +190,18 @@ def _is_loaded(node: Node, network: Network) -> bool:
     if isinstance(node, Conv):
         source, own = network.by_name[node.inputs[0]].tensor, node.tensor
         kept = own.holds(source.low, source.high) and np.array_equal(own.scale, source.scale)
+        kept &= node.name not in network.outputs  # which some trainings overshoot
         return not (kept and node.depthwise and not node.bias.any() and _is_a_mean(node))
     return isinstance(node, Requantised | Table)
 
 
 def _is_a_mean(conv: Conv) -> bool:
-    """Whether it treats all channels alike, and no result can pass the greatest input."""
+    """Whether it moves pixels, all channels alike, and no result can pass the greatest input."""
     unit = Tensor(low=0, high=1, scale=conv.tensor.scale)
     least, greatest = conv.total_range(unit)
     is_alike = not np.ptp(conv.weights, axis=3).any()
-    return is_alike and not least.any() and bool((greatest <= 1 << conv.shift).all())
+    moves = (conv.rows, conv.columns) != (Axis(), Axis())
+    return moves and is_alike and not least.any() and bool((greatest <= 1 << conv.shift).all())
 
 
 def _is_in_pixels(node: Node, network: Network) -> bool:
@@ -214,14 +215,18 @@ def _aligned(network: Network) -> Network:
     nodes: dict[str, Node] = {}
     for node in network.nodes:
         if isinstance(node, Add) and len(node.inputs) > 1 and not _is_in_pixels(node, network):
-            for source in (network.by_name[name] for name in dict.fromkeys(node.inputs)):
+            inputs = list(node.inputs)
+            for index, source in enumerate(network.by_name[name] for name in node.inputs):
                 if readers[source.name] > 1:
-                    name = plain_name(f"{node.name}_skip", {*network.by_name, *nodes})
+                    inputs[index] = name = plain_name(
+                        f"{node.name}_skip", {*network.by_name, *nodes}
+                    )
                     shift = np.zeros(source.tensor.channels, np.int64)
-                    inputs = (source.name,)
-                    nodes[name] = Add(name=name, inputs=inputs, tensor=source.tensor, shift=shift)
-                    node = rewired(node, source.name, name)
+                    nodes[name] = Add(
+                        name=name, inputs=(source.name,), tensor=source.tensor, shift=shift
+                    )
                 elif isinstance(source, Add) and len(source.inputs) == 1:
                     nodes[source.name] = nodes.pop(source.name)  # so that the order is the same too
+            node = replace(node, inputs=tuple(inputs))
         nodes[node.name] = node
     return replace(network, nodes=tuple(nodes.values()))
