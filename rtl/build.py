@@ -10,6 +10,7 @@ from boards.catalogue import find_board
 from rtl.arguments import add_mode_arguments, mode_from_arguments
 from rtl.project import DEFAULT_TOP, build
 from rtl.report import summary
+from weights.detection.arguments import add_detector_arguments, with_detector
 from weights.errors import exit_on_user_error
 from weights.load import add_model_arguments, network_from_arguments
 
@@ -22,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "it builds the fastest design within 70% of the device, or within the --max-* given.",
     )
     add_model_arguments(parser)
+    add_detector_arguments(parser)
     add_mode_arguments(parser)
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -39,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         board = find_board(args.board)
         folder = args.out or Path("build", Path(args.board).stem.lower())
         report = build(
-            network_from_arguments(args),
+            with_detector(network_from_arguments(args), args),
             board,
             mode_from_arguments(args),
             folder,

@@ -6,6 +6,7 @@ from boards.device import Board
 from rtl.planner.pacing import Shell, padded_rows
 from rtl.planner.plan import Plan
 from rtl.planner.search import Planner
+from weights.detection.nodes import gives_pictures
 from weights.errors import UserError
 from weights.geometry import Size
 from weights.network import Network
@@ -61,6 +62,8 @@ def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
     size, fps = mode.size_on(board), mode.fps or (None if mode.size else board.video_mode[2])
     if max(size) > LONGEST_SIDE:
         raise UserError(f"{size} is too large for a core; neither side may pass {LONGEST_SIDE}")
+    if mode.pixels_per_clock > 1 and not gives_pictures(network):
+        raise UserError("detecting and matching take one pixel a clock; drop --pixels-per-clock")
     if size.width % mode.pixels_per_clock:
         raise UserError(
             f"a line of {size.width} pixels cannot be cut into beats of {mode.pixels_per_clock}; "

@@ -16,6 +16,7 @@ from rtl.layers.convolution.stage import ConvolutionStage
 from rtl.parts.memory import BRAM18_BITS, URAM_BITS
 from rtl.planner.buffers import first_pixel_latency
 from rtl.planner.plan import Plan
+from weights.detection.nodes import SCORE_UNIT, Suppress, WindowSum
 from weights.wrapping import BARE, Wrapping
 
 Report = dict[str, Any]
@@ -72,6 +73,22 @@ def report_of(plan: Plan, board: Board, *, top: str, clock_mhz: float) -> Report
         "estimate": _resources(plan.cost),
         "available": asdict(board.resources),
         "layers": [_layer(plan, stage) for stage in plan.stages],
+    } | _detector(plan)
+
+
+def _detector(plan: Plan) -> Report:
+    last = plan.stages[-1].node
+    if not isinstance(last, Suppress):
+        return {}
+    lists = plan.by_name[last.inputs[0]].node
+    scored = [stage for stage in plan.stages if isinstance(stage.node, WindowSum)]
+    return {
+        "detector": {
+            "scales": len(scored),
+            "windows": sum(stage.output_size.pixels for stage in scored),
+            "threshold": lists.threshold * SCORE_UNIT,
+            "max_detections": last.capacity,
+        }
     }
 
 
@@ -86,7 +103,8 @@ def wrapping_of(report: Report) -> Wrapping:
 def scale_line(wrapping: Wrapping) -> str:
     frame = "previous" if wrapping.previous else "same"
     how = "at the frame's own resolution" if wrapping.scale == 1 else "on the shrunk frame"
-    return f"Scale {wrapping.scale}: the network runs {how}, and corrects from the {frame} frame"
+    corrects = f", and corrects from the {frame} frame" * wrapping.blend
+    return f"Scale {wrapping.scale}: the network runs {how}{corrects}"
 
 
 def synthesis_report(synthesis: Synthesis) -> Report:
@@ -168,6 +186,11 @@ def summary(report: Report) -> Group:
         f"{report['fps']:,.1f} frames/s at {report['clock_mhz']:g} MHz, {clock}",
         scale_line(wrapping_of(report)),
     ]
+    if detector := report.get("detector"):
+        lines.append(
+            f"It scores {detector['windows']:,} windows at {detector['scales']} scales, "
+            f"and gives a line of up to {detector['max_detections']} boxes"
+        )
     if synthesis := report.get("synthesis"):
         lines.append(
             f"By Yosys: at most {synthesis['logic_levels']} LUTs between registers, "

@@ -16,11 +16,13 @@ from sim.inputs import files_in
 from sim.pictures import EngineName, Simulation
 from sim.probe import probe_layer
 from sim.progress import Progress
+from sim.stereo_arguments import STEREO_OPTIONS, add_stereo_arguments, simulation_for
 from sim.summary import layer_summary, run_summary
+from weights.detection.arguments import add_detector_arguments, with_detector
 from weights.errors import UserError, exit_on_user_error
 from weights.load import SAMPLE, add_model_arguments, float_source, network_from_arguments
 
-OWN_OPTIONS = {"images", "out", "engine", "build", "vcd", "reload"}
+OWN_OPTIONS = {"images", "out", "engine", "build", "vcd", "reload", *STEREO_OPTIONS}
 QUANTISING_OPTIONS = {"bgr", "precision", "calibrate", "input_range", "output_range"}
 
 
@@ -57,6 +59,8 @@ def parser() -> argparse.ArgumentParser:
         "--vcd", type=Path, metavar="FILE", help="save a waveform, and a .gtkw file beside it"
     )
     add_model_arguments(parser)
+    add_detector_arguments(parser)
+    add_stereo_arguments(parser)
     add_mode_arguments(parser)
     return parser
 
@@ -106,8 +110,9 @@ def _simulation(args: argparse.Namespace, progress: Progress) -> Simulation:
             check_reloadable(core.report)
             reload = network_for_core(args.reload, args, network)
     else:
-        network = network_from_arguments(args)
-    return Simulation(
+        network = with_detector(network_from_arguments(args), args)
+    return simulation_for(
+        args,
         network=network,
         board=board,
         mode=mode,

@@ -16,6 +16,7 @@ from boards.device import Board
 from rtl.mode import Mode
 from rtl.project import REPORT_FILE, build
 from sim.toolchain import cache_folder
+from weights.detection.nodes import Suppress
 from weights.geometry import Size
 from weights.network import Network
 from weights.wrapping import wrapped
@@ -35,6 +36,8 @@ def suited(network: Network, board: Board, mode: Mode, size: Size) -> tuple[Boar
     roomy = replace(board, resources=board.resources * 16)
     clock_hz = 1e6 * (mode.clock_mhz or board.clock_mhz)
     affordable = MOST_MULTIPLIERS * clock_hz / max(sized.macs(size), 1)
+    if isinstance(last := sized.nodes[-1], Suppress):  # its time does not shrink with the frame
+        affordable = min(affordable, clock_hz / 2 / last.macs(sized.sizes(size)[last.inputs[0]]))
     return roomy, replace(mode, size=size, fps=min(fps * width * height / pixels, affordable))
 
 

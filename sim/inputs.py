@@ -34,7 +34,9 @@ def results_of(source: Path, out: Path) -> list[Path]:
     return [out / picture, out / "compare" / picture, out / f"{source.stem}{ARRAY}"]
 
 
-def check_names(sources: Sequence[Path], out: Path, vcd: Path | None) -> None:
+def check_names(
+    sources: Sequence[Path], out: Path, vcd: Path | None, *, also_read: Sequence[Path] = ()
+) -> None:
     owners: dict[str, Path] = {}
     for source in sources:
         name = results_of(source, out)[0].name
@@ -48,7 +50,7 @@ def check_names(sources: Sequence[Path], out: Path, vcd: Path | None) -> None:
     def identity(path: Path) -> tuple[int, int]:
         return path.stat().st_dev, path.stat().st_ino
 
-    read = set(map(identity, sources))
+    read = set(map(identity, [*sources, *also_read]))
     written = [path for source in sources for path in results_of(source, out)]
     for path in filter(Path.exists, [*written, *([vcd] if vcd else [])]):
         if identity(path) in read:

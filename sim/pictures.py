@@ -27,6 +27,7 @@ from sim.verilator import VerilatorEngine
 from sim.videos import Shot, frame_rate, read_video, video_writer
 from sim.waveform import save_waveform
 from weights import model
+from weights.detection.nodes import pyramid_of
 from weights.errors import UserError
 from weights.geometry import Size
 from weights.images import MODES, Frame, read_frame, resize, write_image
@@ -54,6 +55,7 @@ class Run(NamedTuple):
     written: Sequence[Path] = ()
     core: Core | None = None
     result: Result | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,15 +104,19 @@ class Simulation:
             return next(read_video(path, self.channels)).frame
         return read_frame(path, self.channels)
 
+    def _shown(self, path: Path, before: Frame, after: Frame) -> Frame:
+        """The picture to save for a frame of `path`, from what the core took and gave."""
+        return after
+
     def _filter_pictures(self, paths: list[Path], size: Size, folder: Path) -> Run:
-        frames = [resize(read_frame(path, self.channels), size) for path in paths]
+        frames = [resize(self.first_frame(path), size) for path in paths]
         # A still picture is its own previous frame.
         copies = 2 if self.mode.wrapping.previous else 1
         run = self._run([frame for frame in frames for _ in range(copies)], size, folder)
         for path, before, after in zip(
             paths, frames, run.frames[copies - 1 :: copies], strict=True
         ):
-            _save(results_of(path, folder), before, after)
+            _save(results_of(path, folder), before, self._shown(path, before, after))
         return run._replace(written=[results_of(path, folder)[0] for path in paths])
 
     def _filter_video(self, path: Path, size: Size, folder: Path) -> Run:
@@ -120,8 +126,8 @@ class Simulation:
             for shots in _batches(read_video(path, self.channels), size):
                 frames = [resize(shot.frame, size) for shot in shots]
                 run = simulation._run(lead + frames, size, folder)
-                for shot, after in zip(shots, run.frames[len(lead) :], strict=True):
-                    write(Shot(after, shot.seconds))
+                for shot, before, after in zip(shots, frames, run.frames[len(lead) :], strict=True):
+                    write(Shot(self._shown(path, before, after), shot.seconds))
                 lead, count = frames[-1:] if run.wrapping.previous else [], count + len(shots)
                 simulation = replace(self, vcd=None, engine=run.engine)
                 self.progress.announce(f"{path.name}: {count} frames")
@@ -180,9 +186,9 @@ class Simulation:
             engine = VerilatorEngine(core, (build / f"{core.top}.v").read_text())
 
         cycles = core.report["cycles_per_frame"]
-        played = frames * (
-            2 if name == "verilator" and len(frames) == 1 and cycles <= REPEATED_CYCLES else 1
-        )
+        # One list of detections says nothing of the rate.
+        repeats = cycles <= REPEATED_CYCLES or pyramid_of(self.network)
+        played = frames * (2 if name == "verilator" and len(frames) == 1 and repeats else 1)
         result = run_checked(
             core,
             engine,

@@ -17,6 +17,7 @@ from sim.layer import run_layer, stages_of
 from sim.pictures import Simulation
 from sim.recording import Recording
 from weights import keras_file, model
+from weights.detection.nodes import CELL, WINDOW, pyramid_of
 from weights.framing import losses, padded_size, period, steps
 from weights.geometry import Size
 from weights.images import Frame, resize
@@ -84,6 +85,8 @@ def against_keras(
 
 def _small_size(simulation: Simulation, name: str) -> Size:
     network = simulation.network
+    if pyramid_of(network):
+        return Size(WINDOW.width + 2 * CELL, WINDOW.height + 2 * CELL)  # two scales
     stride, lost = period(network), losses(network)
     own = stride.height / steps(network, "rows").get(name, Fraction(1))
     repeats = -(-LEAST_SIDE // own)

@@ -31,9 +31,8 @@ def run_summary(run: Run) -> Group:
         * (path.parent / "compare" / path.name).exists()
         for path in run.written
     )
-    return Group(
-        Text(f"Engine: {run.engine}\n{scale_line(run.wrapping)}"), *measured, *map(Text, written)
-    )
+    heading = Text(f"Engine: {run.engine}\n{scale_line(run.wrapping)}")
+    return Group(heading, *measured, *map(Text, (*written, *run.notes)))
 
 
 def _measured(core: Core, result: Result) -> Group:
@@ -47,7 +46,9 @@ def _measured(core: Core, result: Result) -> Group:
         f"latency {result.latency:,}",
         f"{fps:,.1f} frames/s at an assumed {clock_mhz:g} MHz",
     )
-    return Group(activity_table(result.recording), Text("\n".join(["", *lines])))
+    has_rate = frames > 1 or "detector" not in core.report
+    shown = lines if has_rate else lines[:2]
+    return Group(activity_table(result.recording), Text("\n".join(["", *shown])))
 
 
 def layer_summary(run: LayerRun) -> Group:

@@ -136,10 +136,10 @@ def load_network(
 
 
 def float_source(model: str | Path) -> Path | None:
-    """The float model behind `model`. A `.flarenet` file given by its path has none."""
+    """The float model behind `model`. Of `.flarenet` files, only shipped filters have one."""
     path = _locate(model)
     if model in shipped_models():
-        return path.with_suffix(".keras")
+        return checkpoint if (checkpoint := path.with_suffix(".keras")).exists() else None
     return None if path.suffix.lower() == netfile.SUFFIX else path
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weights import dpcm
+from weights.detection.arithmetic import compute
+from weights.detection.nodes import VisionNode
 from weights.errors import UserError
 from weights.framing import framed
 from weights.geometry import Size
@@ -144,6 +146,8 @@ def _compute(network: Network, node: Node, planes: list[Planes], state: State) -
             return np.pad(x, [(0, 0), (0, below), (0, beside)], "edge")
         case Crop():
             return x[:, : node.size.height, : node.size.width]
+        case VisionNode():
+            return compute(node, planes)
     raise TypeError(f"the integer model has no {type(node).__name__}")
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from weights.detection.nodes import VISION_KINDS
 from weights.errors import UserError
 from weights.files import write_whole
 from weights.geometry import Size
@@ -98,7 +99,7 @@ def _decode(hint: Any, value: Any) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if is_dataclass(hint):
         members = dict(value)
-        kind: Any = KINDS[members.pop("kind")] if hint is Node else hint
+        kind: Any = (KINDS | VISION_KINDS)[members.pop("kind")] if hint is Node else hint
         hints = {name: hint for name, hint in get_type_hints(kind).items() if name in _saved(kind)}
         return kind(**{name: _decode(hints[name], item) for name, item in members.items()})
     if hint is Size:

@@ -15,6 +15,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from weights.detection.nodes import gives_pictures, pyramid_of
+from weights.detection.pyramid import parts_of, searching
 from weights.errors import UserError
 from weights.framing import framed, padded_size
 from weights.geometry import Axis, Size, tiling
@@ -51,6 +53,8 @@ class Wrapping:
 
     def settled(self, network: Network, size: Size) -> Self:
         """With its scale chosen, and no blend if the network's result is not like its input."""
+        if not gives_pictures(network):
+            return self._settled_without_pictures(network, size)
         scale, trained = self.scale, network.metadata.trained_size
         if scale is None:
             # Either side may stand for the field of view. The short one gives the least delay to
@@ -70,6 +74,16 @@ class Wrapping:
         if (scale > 1 or self.previous) and not self.blend:
             raise UserError("--no-blend needs --scale 1 and --estimate same")
         return replace(self, scale=scale, blend=self.blend and alike)
+
+    def _settled_without_pictures(self, network: Network, size: Size) -> Self:
+        """Only a filter that stands before a detector is wrapped."""
+        if self.converts:
+            raise UserError("detecting and matching take 8-bit sRGB; drop --bits and --linear")
+        if pyramid_of(network) and len((front := parts_of(network).front).nodes) > 1:
+            return self.settled(front, size)
+        if self.scale not in (None, 1) or self.previous:
+            raise UserError("--scale and --estimate belong to a flare filter; drop them")
+        return replace(self, scale=1, blend=False)
 
     @property
     def white(self) -> int:
@@ -91,6 +105,8 @@ BARE = Wrapping(scale=1, blend=False)
 def wrapped(network: Network, wrapping: Wrapping, size: Size) -> Network:
     """For frames of `size`, with `wrapping` `settled`. It runs and builds like any network."""
     assert wrapping.scale
+    if pyramid_of(network):
+        return searching(network, wrapped(parts_of(network).front, wrapping, size), size)
     chain, scale, source = _Chain(network), wrapping.scale, network.nodes[0]
     tensor = chain.tensor(0, wrapping.white) if wrapping.converts else source.tensor
     chain.nodes.append(frame := Input(name=source.name, tensor=tensor))

@@ -8,6 +8,7 @@ from rtl.layers.base import Stage
 from rtl.layers.blend import BlendStage
 from rtl.layers.concat import ConcatStage
 from rtl.layers.convolution.stage import ConvolutionStage
+from rtl.layers.detection import VISION_STAGES
 from rtl.layers.dpcm import DecodeStage, EncodeStage
 from rtl.layers.frame import CropStage, PadStage
 from rtl.layers.leak import LeakStage
@@ -34,4 +35,4 @@ STAGES: dict[type[network.Node], type[Stage[Any]]] = {
     network.Previous: PreviousStage,
     network.Recurrence: RecurrenceStage,
     network.Table: TableStage,
-}
+} | VISION_STAGES
