@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from weights.detection.hog import Descriptor, detector
 from weights.detection.nodes import pyramid_of
@@ -34,3 +35,14 @@ def texture(size, seed=0, channels=3):
     picture[: size.height // 4] = (picture[: size.height // 4] > 127) * 255
     picture[-size.height // 5 :, : size.width // 2] = 90
     return picture
+
+
+def figure(window):
+    """A 64x128 `window`, faded, with a dark stick figure on it."""
+    picture = Image.fromarray(150 + window // 8)
+    pen = ImageDraw.Draw(picture)
+    pen.ellipse((25, 16, 39, 32), "black")
+    pen.rounded_rectangle((18, 32, 46, 72), 7, "black")
+    pen.line((22, 112, 29, 66), "black", 9)
+    pen.line((41, 112, 35, 66), "black", 9)
+    return np.array(picture)

@@ -35,4 +35,5 @@ STAGES: dict[type[network.Node], type[Stage[Any]]] = {
     network.Previous: PreviousStage,
     network.Recurrence: RecurrenceStage,
     network.Table: TableStage,
-} | VISION_STAGES
+    **VISION_STAGES,
+}

@@ -132,4 +132,4 @@ def _linear(picture: Frame) -> Floats:
 
 
 def _sobel(picture: Frame) -> Floats:
-    return np.hypot(*np.float32(cv2.spatialGradient(picture)))
+    return np.linalg.norm(np.array(cv2.spatialGradient(picture), np.float32), axis=0)

@@ -106,6 +106,7 @@ class Recipe:
     descriptor: Descriptor = field(default_factory=Descriptor)
     cost: float = 0.005  # scikit-learn's C
     cost_ratio: float = 1.0  # of missing a person to a false alarm
+    jitters: int = 2  # copies of each positive
     rounds: int = 2  # of mining
     seed: int = 0
 

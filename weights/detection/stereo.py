@@ -27,7 +27,7 @@ def matcher(disparities: int = 64, window: int = 5) -> Network:
         shift=np.zeros(2 * taps, np.int64),
         groups=2,
         edge="replicate",
-        useful=0,
+        useful=0.0,
     )
     match = Zsad(
         name="zsad_disparity",

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from PIL import Image
 from sklearn.svm import LinearSVC
 
 from weights import model
@@ -18,7 +19,8 @@ from weights.images import Frame
 from weights.network import Input, Network
 
 MOSAIC = 8, 16  # rows and columns of crops
-MINED_SCALES = 1.0, 1.25, 1.6
+MINED_SCALES = 1.25, 1.6  # beside the mosaic itself
+JITTER, ZOOM = 3, 1.05
 HARD_SCORE = -0.8  # just inside the margin
 MOST_MINED = 4000  # in one round
 # Mining lowers every score. This puts the best threshold for a lone crop back at about 0.
@@ -42,7 +44,10 @@ def train(
 ) -> Network:
     rng, descriptor = np.random.default_rng(recipe.seed), recipe.descriptor
     announce("Describing the crops")
-    features, labels = descriptor.features(crops.pixels), crops.is_person
+    people = crops.pixels[crops.is_person]
+    moved = [_jittered(person, rng) for _ in range(recipe.jitters) for person in people]
+    features = descriptor.features([*crops.pixels, *moved])
+    labels = np.append(crops.is_person, np.ones(len(moved), bool))
 
     def fitted(lift: float = 0) -> Network:
         announce(f"Fitting the SVM to {len(labels):,} windows")
@@ -84,11 +89,22 @@ def hard_negatives(network: Network, negatives: Frame, rng: Generator) -> list[F
     return [window for _, window in sorted(found, key=lambda each: -each[0])[:MOST_MINED]]
 
 
+def _jittered(crop: Frame, rng: Generator) -> Frame:
+    """As far off centre and off scale as the window nearest to a person may be."""
+    middle = np.array(WINDOW) / 2
+    centre = middle + rng.uniform(-JITTER, JITTER, 2) + CELL
+    reach = middle * rng.uniform(1 / ZOOM, ZOOM)
+    padded = Image.fromarray(np.pad(crop, CELL, "edge"))
+    box = (*(centre - reach), *(centre + reach))
+    return np.asarray(padded.resize(WINDOW, Image.Resampling.BICUBIC, box))
+
+
 def _mosaics(crops: Frame, rng: Generator) -> Iterator[Frame]:
     rows, columns = MOSAIC
     order = np.resize(rng.permutation(len(crops)), (-(-len(crops) // (rows * columns)), *MOSAIC))
     for chosen in order:
         mosaic = np.hstack(list(np.hstack(list(crops[chosen]))))[:, :: rng.choice([1, -1])]
+        yield mosaic
         for scale in MINED_SCALES:
             shrink = Shrink(name="x", inputs=(), tensor=GREY, step=round(scale * 2**STEP_BITS))
             yield compute(shrink, [mosaic[None]])[0].astype(np.uint8)

@@ -1,6 +1,8 @@
 """From a gradient to its votes in a histogram, with no root and no arctangent."""
 
-from amaranth.hdl import Cat, Module, Mux, Shape, Value
+from itertools import pairwise
+
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Value
 
 from boards.device import Resources
 from rtl.layers.detection.base import greater, lesser
@@ -37,9 +39,9 @@ def votes(m: Module, node: Cells, target: Target, gx: Value, gy: Value) -> list[
     wait = Rom.latency(target)
     rise = delay(m, down, wait, "rise")
     past = [register(m, rise > limit, "past") for limit in split(limits.data, Shape(PIXEL_BITS))]
-    sectors = [start & ~end for start, end in zip([1, *past], [*past, 0], strict=True)]
+    sectors = [start & ~end for start, end in pairwise([Const(1), *past, Const(0)])]
     leans = delay(m, gx[-1] ^ gy[-1], wait + 2, "leans")
-    directions = [side & sector[0] for side in (~leans, leans) for sector in sectors]
+    directions = [side & sector for side in (~leans, leans) for sector in sectors]
 
     def takes(halves: int, bin_: int) -> Value:
         table = node.halves[..., bin_].ravel()
