@@ -62,8 +62,11 @@ def plan_core(network: Network, board: Board, mode: Mode) -> Plan:
     size, fps = mode.size_on(board), mode.fps or (None if mode.size else board.video_mode[2])
     if max(size) > LONGEST_SIDE:
         raise UserError(f"{size} is too large for a core; neither side may pass {LONGEST_SIDE}")
-    if mode.pixels_per_clock > 1 and not gives_pictures(network):
-        raise UserError("detecting and matching take one pixel a clock; drop --pixels-per-clock")
+    if not gives_pictures(network) and (mode.pixels_per_clock > 1 or mode.reloadable):
+        raise UserError(
+            "a detector or matcher takes one pixel a clock, and its weights are fixed; "
+            "drop --pixels-per-clock and --reloadable"
+        )
     if size.width % mode.pixels_per_clock:
         raise UserError(
             f"a line of {size.width} pixels cannot be cut into beats of {mode.pixels_per_clock}; "

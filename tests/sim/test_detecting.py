@@ -119,7 +119,8 @@ def test_a_result_never_replaces_a_right_picture(street, capsys):
     assert np.array_equal(read_image("out/left.png"), right)
 
 
-def test_a_build_refuses_wide_ports(street, capsys):
+@pytest.mark.parametrize("option", ["--pixels-per-clock=2", "--reloadable"])
+def test_a_build_refuses_what_only_a_filter_has(street, capsys, option):
     with pytest.raises(SystemExit, match="2"):
-        build.main(["--model=hog", "--pixels-per-clock=2"])
+        build.main(["--model=hog", option])
     assert "one pixel a clock" in capsys.readouterr().err

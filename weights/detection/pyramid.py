@@ -33,7 +33,7 @@ from weights.geometry import Size
 from weights.network import Conv, Network, Node
 
 CANDIDATES_A_DETECTION = 2  # at each scale
-RISE_A_DECADE = 0.15  # of the threshold, for ten times as many windows
+RISE_A_DECADE = 0.18  # of the threshold, for ten times as many windows
 WHOLE_PIXEL = 1 << STEP_BITS
 
 

@@ -73,13 +73,20 @@ def test_the_network_scores_a_window_as_its_svm_does(descriptor):
 
 
 def test_each_scale_reports_its_windows_in_the_frames_own_pixels():
-    size, network = Size(640, 480), random_detector()
+    size, network = Size(640, 480), random_detector(threshold=0)
     whole = wrapped(network, Wrapping().settled(network, size), size)
     assert [box.height for box in whole.nodes[-1].boxes] == [round(128 * 1.1**n) for n in range(12)]
     last = whole.by_name["hog_candidates_11"]
     scores = np.full((1, *whole.sizes(size)[last.inputs[0]][::-1]), -1)
     scores[0, 5, 20] = 0
     assert compute(last, [scores])[:, 0, 0].tolist() == [int(160 * 1.1**11), int(40 * 1.1**11), 0]
+
+
+@pytest.mark.parametrize(("size", "threshold"), [(WINDOW, 0), (Size(640, 480), 0.746)])
+def test_the_usual_threshold_rises_with_the_number_of_windows(size, threshold):
+    network = random_detector()
+    lists = wrapped(network, Wrapping().settled(network, size), size).by_name["hog_candidates_0"]
+    assert lists.threshold * SCORE_UNIT == pytest.approx(threshold, abs=0.005)
 
 
 def test_suppression_keeps_the_best_of_each_cluster():
