@@ -43,14 +43,15 @@ def check(core, engine, frames, stalled=STALLS):
 @pytest.mark.parametrize("descriptor", [Descriptor(), pytest.param(THESIS, marks=pytest.mark.slow)])
 def test_a_filter_and_two_scales_equal_the_model_under_stalls(descriptor):
     size = Size(115, 147)
-    network = chained(tiny_network(), random_detector(descriptor, threshold=0.25, capacity=2))
-    core, engine = in_verilator(network, plan_core(network, ZCU, Mode(size=size, fps=1500)))
-    frames = [texture(size, seed) for seed in range(3)]
+    network = chained(tiny_network(), random_detector(descriptor, threshold=0, capacity=4))
+    core, engine = in_verilator(network, plan_core(network, ZCU, Mode(size=size, fps=5000)))
+    frames = [texture(size, seed) for seed in range(5)]
     results, _ = check(core, engine, frames)
     assert core.report["detector"]["scales"] == 2
     assert any(Detections.of(each).left_over for each in results)
-    # So slow that every frame's list waits for the one before to be read.
-    run_checked(core, engine, frames, traffic=Traffic(output_stall=0.99999, seed=2))
+    # So slow that the lists back up, and hold up the frames behind them.
+    slow = run_checked(core, engine, frames, traffic=Traffic(output_stall=0.99996, seed=2))
+    assert slow.recording.activity["hog_detections"].stalled
 
 
 def test_a_small_matcher_equals_the_model_under_stalls():

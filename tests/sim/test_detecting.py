@@ -81,7 +81,7 @@ def test_a_videos_boxes_have_frame_numbers(street):
             write(Shot(picture, n / 10))
     main(["clip.mp4", "--model=hog", MODEL])
     assert [box["frame"] for box in listed(street, "clip")] == [1]
-    assert len(list(read_video(street / "out" / "clip.mp4", 3))) == 2
+    assert len(list(read_video(street / "out" / "clip.mkv", 3))) == 2
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def _cells(node: Cells, picture: Planes) -> Planes:
         votes[:, ::2] = 0
 
     across, down = np.abs(gx), np.abs(gy)
-    sector = sum(down > limit.take(across) for limit in node.limits.T.astype(np.int16))
+    sector = sum(down > limit.take(across) for limit in node.rises.T.astype(np.int16))
     halves = node.halves.reshape(-1, BINS)
     direction = sector + ((gx < 0) != (gy < 0)) * (len(halves) // 2)
     cell = (np.arange(rows * CELL) // CELL * columns)[:, None] + np.arange(columns * CELL) // CELL

@@ -114,7 +114,7 @@ class Cells(VisionNode):
         return Size(size.width // CELL, size.height // CELL)
 
     @property
-    def limits(self) -> Integers:
+    def rises(self) -> Integers:
         """`[|gx|, border]`: a greater `|gy|` lies past that border between sectors of 0..90°."""
         borders = np.arange(5, 90, 10) if self.interpolates else np.arange(20, 90, 20)
         rises = np.outer(np.arange(WHITE + 1), np.tan(np.radians(borders)))

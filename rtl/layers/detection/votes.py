@@ -21,7 +21,7 @@ def votes_latency(target: Target) -> int:
 
 
 def votes_cost(node: Cells, target: Target) -> Resources:
-    entries, borders = node.limits.shape
+    entries, borders = node.rises.shape
     logic = target.logic(110 + 8 * borders + 12 * BINS * node.interpolates, ff=200)
     return logic + Rom.cost(target, PIXEL_BITS * borders, entries)
 
@@ -32,8 +32,8 @@ def votes(m: Module, node: Cells, target: Target, gx: Value, gy: Value) -> list[
     A ROM gives `|gx| * tan(border)` for each border between sectors, to compare with `|gy|`.
     """
     across, down = (register(m, abs(g), "length", PIXEL_BITS) for g in (gx, gy))
-    words = [int.from_bytes(bytes(limits), "little") for limits in node.limits.tolist()]
-    m.submodules.limits = limits = Rom(target, width=PIXEL_BITS * node.limits.shape[1], words=words)
+    words = [int.from_bytes(bytes(limits), "little") for limits in node.rises.tolist()]
+    m.submodules.limits = limits = Rom(target, width=PIXEL_BITS * node.rises.shape[1], words=words)
     m.d.comb += limits.address.eq(across)
 
     wait = Rom.latency(target)
