@@ -25,7 +25,7 @@ class Pruned:
 
     def describe(self) -> str:
         off = [str(scale) for scale in SCALES if scale not in self.scales]
-        return f"U-Net without {', '.join(off)}" if off else "the whole U-Net"
+        return f"the U-Net without {', '.join(off)}" if off else "the whole U-Net"
 
 
 @dataclass(frozen=True)

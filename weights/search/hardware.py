@@ -37,10 +37,13 @@ class Hardware:
     board: Board
     mode: Mode
 
+    def __post_init__(self) -> None:
+        # The pins change no plan, and could be neither recorded nor sent to a worker.
+        object.__setattr__(self, "board", replace(self.board, platform=None))
+
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> Self:
-        # The pins change no plan, and could not be sent to a worker.
-        return cls(replace(find_board(args.board), platform=None), mode_from_arguments(args))
+        return cls(find_board(args.board), mode_from_arguments(args))
 
     @property
     def size(self) -> Size:

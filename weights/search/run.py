@@ -45,15 +45,12 @@ def search(
     scheduler: str | None = None,
 ) -> Results:
     """Searches, or resumes the search in `out`."""
-    job = Proxy(settings, data.task)
-    pool = (
-        dask_workers(job, scheduler)
-        if scheduler
-        else local_workers(job, workers or _usual_workers(settings))
-    )
+    job, count = Proxy(settings, data.task), workers or _usual_workers(settings)
+    pool = dask_workers(job, scheduler) if scheduler else local_workers(job, count)
     with ExitStack() as stack:
         with pool as submit:
             run = _Search(settings, data, wishes or Wishes())
+            run.check_the_choices(Ledger(out))
             run.check_the_smallest_fits()
             ledger = stack.enter_context(opened(out, settings, data.digest))
             tried = run.candidates(ledger, submit)
@@ -74,15 +71,26 @@ class _Search:
         with CONSOLE.status("Loading TensorFlow"):
             self.trainer = trainer(settings, data.task)
 
+    def check_the_choices(self, ledger: Ledger) -> None:
+        """Evolved candidates get their names only as they are tried."""
+        for name in self.wishes.choose:
+            if self.pruning:
+                names = [design.name for design in self._ablations()]
+                if name not in names:
+                    raise UserError(f"there is no {name}; --choose from {', '.join(names)}")
+            elif name.endswith(FULL) or not ((trial := ledger.find(name)) and trial.steps):
+                raise UserError(
+                    f"no candidate named {name} has been tried in {ledger.out}; "
+                    "search first, then repeat the command with --choose"
+                )
+
     def check_the_smallest_fits(self) -> None:
-        design = (
-            min(self._ablations(), key=lambda x: len(x.scales)) if self.pruning else Blueprint()
-        )
+        fewest_scales = min(self._ablations(), key=lambda design: len(design.scales))
         with CONSOLE.status("Planning the smallest candidate"):
-            smallest = self.trainer.screen(design)
+            smallest = self.trainer.screen(fewest_scales if self.pruning else Blueprint())
         if smallest.refusal:
             remedy = "; or try a smaller --width" * self.pruning
-            raise UserError(f"not even {smallest.name} fits: {smallest.refusal}{remedy}")
+            raise UserError(f"not even {smallest.layers} fits: {smallest.refusal}{remedy}")
 
     def candidates(self, ledger: Ledger, submit: Submit) -> dict[Design, Trial]:
         if not self.pruning:
@@ -101,10 +109,6 @@ class _Search:
             raise UserError(f"no candidate was usable once trained; the last: {trials[-1].refusal}")
         designs = {design.name: design for design in tried}
         chosen = list(dict.fromkeys(self.wishes.choose)) or [self._choice(front, trials).name]
-        if unknown := [name for name in chosen if name not in designs]:
-            raise UserError(
-                f"no candidate is named {unknown[0]}; --choose from {', '.join(designs)}"
-            )
         wanted = [designs[name] for name in chosen]
         if self.wishes.compare:
             wanted += [next(iter(tried))] if self.pruning else [Listing1(False), Listing1(True)]
@@ -132,9 +136,8 @@ class _Search:
         """The best score; or the cheapest pruning that is near the whole U-Net, if any is."""
         if not self.pruning:
             return max(front, key=self._score)
-        tolerance = (
-            self.data.task.tolerance if self.wishes.tolerance is None else self.wishes.tolerance
-        )
+        if (tolerance := self.wishes.tolerance) is None:
+            tolerance = self.data.task.tolerance
         least = (trials[0].quality or quality(front[-1])) - tolerance
         return next((trial for trial in front if quality(trial) >= least), front[-1])
 
