@@ -80,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("training")
     defaults = f"{PROXY_STEPS}, or {DROP_PATH_STEPS} for the U-Net"
     count(group, "steps", f"of each candidate (default: {defaults})")
-    defaults = f"{FULL_TO_PROXY} times --steps, or a third of them after pruning"
+    defaults = f"{FULL_TO_PROXY} times --steps, or half of them after pruning"
     count(group, "full-steps", f"of the chosen network (default: {defaults})", least=0)
     count(group, "sample-size", "side of a sample (default: the frame's, from 32 to 128)", least=32)
     count(group, "batch-size", "samples a step")
@@ -100,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--choose", nargs="+", default=(), metavar="NAME", help="candidates to train in full"
     )
     group.add_argument(
-        "--compare", action="store_true", help="also train Listing 1, or the whole U-Net, in full"
+        "--compare", action="store_true", help="also train the thesis's Listing 1 in full"
     )
     where = group.add_mutually_exclusive_group()
     count(where, "workers", "local processes (default: one a core, up to --offspring)")
@@ -114,7 +114,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
     options: dict[str, Any] = {
         "hardware": hardware,
         "steps": steps,
-        "full_steps": steps // 3 if pruning else FULL_TO_PROXY * steps,
+        "full_steps": steps // 2 if pruning else FULL_TO_PROXY * steps,
         "sample_size": usual_sample_size(hardware),
     }
     for name in (field.name for field in fields(Settings)):
@@ -146,8 +146,8 @@ def settings_from(args: argparse.Namespace) -> Settings:
             f"--width and --tolerance are the U-Net's; add --method {PRUNE}",
         ),
         (
-            args.compare and args.labels and not pruning,
-            "Listing 1 cannot segment, so there is nothing to --compare with; leave that out",
+            args.compare and (args.labels or not settings.full_steps),
+            "Listing 1 only removes flare, and trains for --full-steps; leave out --compare",
         ),
     ):
         if wrong:

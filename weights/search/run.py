@@ -19,7 +19,7 @@ from weights.search.ledger import Ledger, opened
 from weights.search.results import FULL, NOTHING, Results, publish
 from weights.search.settings import PRUNE, Settings
 from weights.search.tasks import Restoration
-from weights.search.trial import Ranking, Trial, quality
+from weights.search.trial import Ranking, Trial, cheapest_near, quality
 from weights.search.workers import Submit, dask_workers, local_workers
 from weights.training.console import CONSOLE
 
@@ -32,7 +32,7 @@ class Wishes:
 
     tolerance: float | None = None  # of pruning; None is the task's own
     choose: Sequence[str] = ()  # candidates' names, in place of the search's own choice
-    compare: bool = False  # also Listing 1, or the unpruned U-Net
+    compare: bool = False  # also Listing 1
 
 
 def search(
@@ -108,14 +108,25 @@ class _Search:
         if not (front := self.ranking.front(trials)):
             raise UserError(f"no candidate was usable once trained; the last: {trials[-1].refusal}")
         designs = {design.name: design for design in tried}
-        chosen = list(dict.fromkeys(self.wishes.choose)) or [self._choice(front, trials).name]
-        wanted = [designs[name] for name in chosen]
-        if self.wishes.compare:
-            wanted += [next(iter(tried))] if self.pruning else [Listing1(False), Listing1(True)]
-        full = {
-            design.name: self._in_full(ledger, design)
-            for design in (wanted if self.settings.full_steps else ())
-        }
+        full: dict[str, Trial] = {}
+
+        def trained(design: Design) -> Trial:
+            if not self.settings.full_steps:
+                return tried[design]
+            return full.setdefault(design.name, self._in_full(ledger, design))
+
+        if self.wishes.choose:
+            chosen = list(self.wishes.choose)
+        elif self.pruning:
+            if (tolerance := self.wishes.tolerance) is None:
+                tolerance = self.data.task.tolerance
+            best = cheapest_near(trials[0], front, lambda x: trained(designs[x.name]), tolerance)
+            chosen = [best.name]
+        else:
+            chosen = [max(front, key=self._score).name]
+        controls = [Listing1(residual=False), Listing1(residual=True)] * self.wishes.compare
+        for design in (*(designs[name] for name in chosen), *controls):
+            trained(design)
         shown = [*(trials if self.pruning else front), *full.values()]
         return Results(
             ranking=self.ranking,
@@ -131,15 +142,6 @@ class _Search:
 
     def _score(self, trial: Trial) -> float:
         return self.ranking.score(trial, self.data.task.accuracy(quality(trial)))
-
-    def _choice(self, front: Sequence[Trial], trials: Sequence[Trial]) -> Trial:
-        """The best score; or the cheapest pruning that is near the whole U-Net, if any is."""
-        if not self.pruning:
-            return max(front, key=self._score)
-        if (tolerance := self.wishes.tolerance) is None:
-            tolerance = self.data.task.tolerance
-        least = (trials[0].quality or quality(front[-1])) - tolerance
-        return next((trial for trial in front if quality(trial) >= least), front[-1])
 
     def _in_full(self, ledger: Ledger, design: Design) -> Trial:
         name = design.name + FULL

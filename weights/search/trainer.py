@@ -35,7 +35,6 @@ from weights.training.twin import training_twin
 
 CALIBRATION_PICTURES, NORMALISATION_BATCHES = 16, 12
 CHECKPOINT_STEPS = 200
-FINE_TUNING = 0.3  # of the learning rate, for a network that starts from the U-Net's weights
 PROXY, DROP_PATH, FULL, CALIBRATION = range(4)  # keep the seeds of these apart
 
 
@@ -74,11 +73,10 @@ class Trainer:
         model = self._model(design)
         twin = training_twin(model, bfloat16=False)
         stage = self._stage(twin, twin.variables, batches, self.settings.full_steps, FULL)
-        if is_pruned := isinstance(design, Pruned):
-            stage = replace(stage, learning_rate=FINE_TUNING * stage.learning_rate)
         _fit_visibly(stage, checkpoint, f"Training {design.name}")
         model.set_weights(twin.get_weights())
-        return self._judged(design, model, stage.steps + is_pruned * self.settings.steps)
+        earlier = self.settings.steps if isinstance(design, Pruned) else 0
+        return self._judged(design, model, earlier + stage.steps)
 
     def drop_path(self, batches: Batches, checkpoint: Path) -> list[NDArray[np.float32]]:
         """The U-Net's weights, trained so that it can do without any of its scales."""

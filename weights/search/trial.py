@@ -1,6 +1,7 @@
 """What became of a candidate, and how candidates are ranked."""
 
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -74,6 +75,21 @@ class Ranking:
             if not front or quality(trial) > quality(front[-1]):
                 front.append(trial)
         return front
+
+
+def cheapest_near(
+    whole: Trial, front: Sequence[Trial], trained: Callable[[Trial], Trial], tolerance: float
+) -> Trial:
+    """The first of `front` that, once `trained`, is within `tolerance` of `whole`; or the last.
+
+    Training wins back much of what pruning cost, so each must be tried; bisection tries few.
+    """
+    least = (trained(whole).quality or 0) - tolerance
+
+    def is_near(trial: Trial) -> bool:
+        return (found := trained(trial)).usable and quality(found) >= least
+
+    return front[bisect_left(front, True, hi=len(front) - 1, key=is_near)]
 
 
 def quality(trial: Trial) -> float:

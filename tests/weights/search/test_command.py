@@ -61,7 +61,7 @@ def segmenting(scenes, out, options):
 
 def test_pruning_gives_an_ablation_and_a_model_of_classes(scenes, tmp_path):
     out = tmp_path / "out"
-    main(segmenting(scenes, out, "--candidates 2 --steps 2 --batch-size 1"))
+    main(segmenting(scenes, out, "--candidates 2 --steps 2 --full-steps 0 --batch-size 1"))
     whole, pruned = json.loads((out / "trials.json").read_text())
     assert (whole["name"], pruned["name"]) == ("scales-1-2-4-8-16", "scales-1-4-8-16")
     assert pruned["macs"] < whole["macs"]

@@ -8,7 +8,7 @@ from weights.errors import UserError
 from weights.search.genome import COLUMNS, MAX_PARAMETERS, ROWS, Genome, Kind, Node
 from weights.search.hardware import Hardware
 from weights.search.ledger import Ledger, opened
-from weights.search.trial import Ranking, Trial
+from weights.search.trial import Ranking, Trial, cheapest_near
 
 
 def genome(*nodes, output):
@@ -62,6 +62,19 @@ def test_the_front_holds_what_nothing_beats_at_its_cost():
     trials = [trial(name, quality, share=share) for name, (quality, share) in points.items()]
     refused = Trial(name="f", layers="", quality=9, refusal="too big")
     assert [each.name for each in Ranking(settings()).front([*trials, refused])] == ["b", "e"]
+
+
+@pytest.mark.parametrize(("tolerance", "expected"), [(0.02, "c"), (0.2, "a"), (0, "e")])
+def test_pruning_chooses_the_cheapest_that_training_brings_near_the_whole(tolerance, expected):
+    after = {"a": 0.7, "b": 0.75, "c": 0.79, "d": 0.795, "e": 0.8}
+    front, asked = [trial(name, 0.1) for name in after], set()
+
+    def trained(each):
+        asked.add(each.name)
+        return trial(each.name, after[each.name])
+
+    assert cheapest_near(front[-1], front, trained, tolerance).name == expected
+    assert len(asked) < len(front)
 
 
 def test_evolution_climbs_higher_than_random_search(tmp_path):
