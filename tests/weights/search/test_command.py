@@ -149,7 +149,13 @@ def test_a_mistake_is_refused_before_anything_is_written(
     scenes, tmp_path, capsys, options, message
 ):
     with pytest.raises(SystemExit) as stop:
-        main(command(scenes, tmp_path / "out", "--steps 1 " + options.format(scenes=scenes)))
+        main(
+            command(
+                scenes,
+                tmp_path / "out",
+                "--steps 1 --sample-size 32 " + options.format(scenes=scenes),
+            )
+        )
     assert stop.value.code == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.rglob("out"))
