@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 from rich.progress import track
 
 from weights.errors import UserError
@@ -17,10 +19,10 @@ from weights.training.console import CONSOLE
 from weights.training.dataset import Dataset
 from weights.training.folders import Pair, read_pictures
 from weights.training.samples import Sampler
-from weights.training.trials import synthetic
 
 POOL_PIXELS = 1 << 24  # of the flare samples that all candidates share
-VALIDATION_PAIRS = 96
+VALIDATION_PAIRS, TEST_PAIRS = 96, 256
+TEST_SEED = 2**31  # beyond any --seed
 LABELLED_HELD_OUT = 5  # one picture in this many validates: rare classes need many
 
 
@@ -35,30 +37,35 @@ class Data:
 def flare_data(settings: Settings, scenes: Sequence[Path], test: Path | None = None) -> Data:
     side, seed = settings.sample_size, settings.seed
     settings.hardware.check_possible(outputs=3, trained_size=side)
-    data = Dataset([x for each in scenes for x in read_pictures(each, 2 * side).values()], (), ())
-    unseen = list(synthetic(test, side).values()) if test else []
+    data, unseen = _scenes(scenes, side), test and _scenes([test], side)
     training, held_out = data.split()
     sampler, rng = training.sampler(side, seed), np.random.default_rng(seed)
     count = min(settings.steps * settings.batch_size, max(POOL_PIXELS // side**2, 1))
-    pool = [
-        sampler(rng, side)
-        for _ in track(range(count), "Adding flare", console=CONSOLE, transient=True)
-    ]
-    checks = held_out.sampler(side, seed + 1)
-    validation = [_flared(checks, rng, side) for _ in range(min(VALIDATION_PAIRS, count))]
+    samples = track(range(count), "Adding flare", console=CONSOLE, transient=True)
+    pool = [sampler(rng, side) for _ in samples]
+    validation = _flared(held_out.sampler(side, seed + 1), rng, side, min(VALIDATION_PAIRS, count))
     return Data(
         task=Restoration(training=pool, validation=validation, side=side),
         batches=batches(sampler, side, settings.batch_size, wide_share=0),
         digest=data.digest(),
-        test=unseen,
+        test=_test_pairs(unseen, side) if unseen else (),
     )
 
 
-def _flared(sampler: Sampler, rng: np.random.Generator, side: int) -> Pair:
-    """A pair with some flare. The PSNR of a clean one is so high that it would swamp the mean."""
-    while np.array_equal(*(pair := sampler(rng, side))):
-        pass
-    return pair
+def _scenes(folders: Sequence[Path], side: int) -> Dataset:
+    return Dataset([x for each in folders for x in read_pictures(each, 2 * side).values()], (), ())
+
+
+def _test_pairs(scenes: Dataset, side: int) -> list[Pair]:
+    """The same for every search, so that their results can be compared."""
+    sampler, rng = scenes.sampler(side, TEST_SEED), np.random.default_rng(TEST_SEED)
+    return _flared(sampler, rng, side, TEST_PAIRS)
+
+
+def _flared(sampler: Sampler, rng: Generator, side: int, count: int) -> list[Pair]:
+    """Pairs with some flare. The PSNR of a clean one is so high that it would swamp the mean."""
+    pairs = (sampler(rng, side) for _ in repeat(None))
+    return list(islice((pair for pair in pairs if not np.array_equal(*pair)), count))
 
 
 def labelled_data(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from io import BytesIO
+from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from weights.search.trial import Ranking, Trial, quality
 def front_png(
     ranking: Ranking, task: Task, trials: Sequence[Trial], full: Sequence[Trial]
 ) -> bytes:
-    """The Pareto front among the candidates, and how the best of them rose."""
+    """The Pareto front among the candidates, and their quality in the order tried."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     usable = [trial for trial in trials if trial.usable]
@@ -37,7 +38,7 @@ def front_png(
 
 
 def ablation_png(task: Task, trials: Sequence[Trial]) -> bytes:
-    """Each pruned U-Net that fits, labelled with the scales that it keeps."""
+    """Each pruned U-Net that fits."""
     costs: dict[str, Callable[[Trial], float]] = {
         "MACs a pixel": lambda trial: trial.macs,
         "cycles a frame": lambda trial: trial.cost.cycles if trial.cost else 0,
@@ -48,12 +49,10 @@ def ablation_png(task: Task, trials: Sequence[Trial]) -> bytes:
     usable = [trial for trial in trials if trial.usable]
     panels = figure.subplots(2, 2, sharey=True).flat
     for panel, (unit, cost) in zip(panels, costs.items(), strict=True):
-        _plot(panel, usable, cost, "o")
-        for trial in usable:
-            scales, point = trial.name.partition("-")[2], (cost(trial), quality(trial))
-            panel.annotate(scales, point, (4, 2), textcoords="offset points", fontsize="x-small")
-        panel.margins(x=0.15)
+        for trial, marker in zip(usable, cycle("osD^")):
+            _plot(panel, [trial], cost, marker, label=trial.name)
         panel.set(xlabel=unit)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right upper")
     figure.supylabel(f"{task.metric}, on validation")
     return _png(figure)
 
