@@ -17,7 +17,7 @@ from weights import netfile
 from weights.geometry import Size
 from weights.search.__main__ import main
 
-pytest.importorskip("tensorflow")
+keras = pytest.importorskip("keras")
 
 MODE = ["--board", "zcu", "--size", "64x64", "--fps", "30"]
 
@@ -25,6 +25,14 @@ MODE = ["--board", "zcu", "--size", "64x64", "--fps", "30"]
 @pytest.fixture
 def scenes(tmp_path):
     return folder_of(tmp_path / "scenes", photographs(3))
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Tracing SOAP takes longer than all the rest of a tiny search."""
+    monkeypatch.setattr("weights.search.trainer.Soap", keras.optimizers.SGD)
+    monkeypatch.setattr("weights.search.trainer.NORMALISATION_BATCHES", 1)
+    monkeypatch.setattr("weights.search.trainer.CALIBRATION_PICTURES", 4)
 
 
 def command(scenes, out, options=""):
@@ -35,6 +43,7 @@ def front(out):
     return json.loads((out / "front.json").read_text())
 
 
+@pytest.mark.usefixtures("hurried")
 def test_a_search_gives_models_that_build_as_it_planned_them(scenes, tmp_path, capsys):
     out = tmp_path / "out"
     main(command(scenes, out, "--candidates 1 --steps 2 --sample-size 32 --max-macs 150"))
@@ -59,6 +68,7 @@ def segmenting(scenes, out, options):
     return command(scenes, out, usual + options)
 
 
+@pytest.mark.usefixtures("hurried")
 def test_pruning_gives_an_ablation_and_a_model_of_classes(scenes, tmp_path):
     out = tmp_path / "out"
     main(segmenting(scenes, out, "--candidates 2 --steps 2 --full-steps 0 --batch-size 1"))
