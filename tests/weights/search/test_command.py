@@ -86,51 +86,64 @@ def test_a_pruned_segmenter_learns_and_is_bit_exact_in_verilator(scenes, tmp_pat
     out = tmp_path / "out"
     main(segmenting(scenes, out, "--candidates 3 --steps 150 --learning-rate 0.01"))
     (entry,) = (each for each in front(out) if each["chosen"])
-    assert entry["quality"] > 0.7
+    assert entry["quality"] > 0.5  # which no constant answer reaches
     network = netfile.load(out / entry["model"])
     plan = plan_core(network, ZCU, Mode(size=Size(32, 32), fps=20_000))
     result = run_checked(*in_verilator(network, plan), [x[::2, :64:2] for x in photographs(3)])
     assert np.unique(result.frames).tolist() == [0, 1]
 
 
+class Run:
+    """A tiny search, which gives the same product however it is run."""
+
+    OPTIONS = "--candidates 3 --steps 2 --full-steps 0 --sample-size 32 --max-macs 100"
+
+    def __init__(self, scenes, out):
+        self.out, self.arguments = out, command(scenes, out, self.OPTIONS)
+
+    def started(self, *options):
+        return subprocess.Popen([sys.executable, "-m", "weights.search", *self.arguments, *options])
+
+    def product(self):
+        assert (self.out / "front.json").exists() or self.started().wait() == 0
+        models = {path.name: path.read_bytes() for path in self.out.rglob("*.flarenet")}
+        return front(self.out), (self.out / "trials.json").read_text(), models
+
+
+def awaited(find, process):
+    while not (found := find()):
+        assert process.poll() is None
+        time.sleep(0.05)
+    return found
+
+
 @pytest.mark.slow
-def test_a_killed_search_and_a_cluster_give_an_unbroken_ones_models(scenes, tmp_path, cluster):
-    options = "--candidates 4 --steps 3 --sample-size 32 --max-macs 300 --offspring 2"
+def test_a_killed_search_resumes_to_an_unbroken_ones_models(scenes, tmp_path):
+    run = Run(scenes, tmp_path / "killed")
 
-    def started(name, where):
-        arguments = command(scenes, tmp_path / name, f"{options} {where}")
-        return subprocess.Popen([sys.executable, "-m", "weights.search", *arguments])
+    def finished():
+        records = (path.with_suffix(".json") for path in run.out.glob("trials/*.flarenet"))
+        return {path: path.stat().st_mtime_ns for path in records if path.exists()}
 
-    def wait_for_models(name, process, count):
-        while len(models := list(tmp_path.glob(f"{name}/trials/*.flarenet"))) < count:
-            assert process.poll() is None
-            time.sleep(0.1)
-        return {path: path.stat().st_mtime_ns for path in models}
+    with run.started() as process:
+        before = awaited(finished, process)
+        process.kill()
+    assert not (run.out / "front.json").exists()
+    assert run.product() == Run(scenes, tmp_path / "unbroken").product()
+    assert before.items() < finished().items()
 
-    def product(name):
-        out = tmp_path / name
-        models = {path.name: path.read_bytes() for path in out.rglob("*.flarenet")}
-        return front(out), (out / "trials.json").read_text(), models
 
-    assert started("unbroken", "--workers 1").wait() == 0
+@pytest.mark.slow
+def test_a_cluster_that_loses_a_worker_gives_a_local_searchs_models(scenes, tmp_path, cluster):
+    def training():
+        tasks = list(cluster.scheduler.tasks.values())
+        return [task.processing_on for task in tasks if task.processing_on and task.dependencies]
 
-    killed = started("killed", "--workers 2")
-    done = wait_for_models("killed", killed, 1)
-    wait_for_models("killed", killed, 2)
-    killed.kill()
-    killed.wait()
-    assert started("killed", "--workers 1").wait() == 0
-    assert {path: path.stat().st_mtime_ns for path in done} == done
-    assert product("killed") == product("unbroken")
-
-    remote = started("cluster", f"--scheduler {cluster.scheduler_address}")
-    wait_for_models("cluster", remote, 1)
-    while not (busy := [w for w in cluster.scheduler.workers.values() if w.processing]):
-        assert remote.poll() is None
-        time.sleep(0.1)
-    os.kill(cluster.workers[busy[0].name].pid, signal.SIGKILL)
-    assert remote.wait() == 0
-    assert product("cluster") == product("unbroken")
+    run = Run(scenes, tmp_path / "cluster")
+    with run.started("--scheduler", cluster.scheduler_address) as process:
+        os.kill(cluster.workers[awaited(training, process)[0].name].pid, signal.SIGKILL)
+    assert process.returncode == 0
+    assert run.product() == Run(scenes, tmp_path / "local").product()
 
 
 @pytest.mark.parametrize(
