@@ -44,6 +44,12 @@ def test_the_command_scores_input_float_and_integer_and_draws_a_sheet(tmp_path):
     assert read_image(tmp_path / "out/pairs-sheet.png").shape == (2 * 54, 2 * 4 * 42, 3)
 
 
+def test_the_rcc_set_is_the_photographs_degraded(tmp_path):
+    photos, model = folder_of(tmp_path / "photos", photographs(1)), SHIPPED / "flarenet.flarenet"
+    found = scores(tmp_path / "out", "--rcc", photos, "--model", model, "--size", 32)
+    assert 10 < found["rcc"]["input"]["psnr"] < 35
+
+
 def test_a_quantised_file_has_no_float_row(tmp_path):
     clean, model = folder_of(tmp_path / "clean", photographs(1)), SHIPPED / "flarenet.flarenet"
     found = scores(tmp_path / "out", "--clean", clean, "--model", model, "--size", 32)

@@ -22,7 +22,7 @@ from weights.training.metrics import score
 from weights.training.qat import TrainableNetwork
 from weights.training.soap import Soap
 from weights.training.start import rebuilt
-from weights.training.twin import training_twin, without_outer_scale
+from weights.training.twin import outer_scale, training_twin, without_outer_scale
 
 FRAMES = np.stack(photographs(2))[:, :, :64]
 PICTURES = FRAMES / np.float32(255)
@@ -76,6 +76,15 @@ def test_a_draft_is_the_model_at_half_size(shipped):
     glow = rows * np.ones((1, 1, 64, 3), np.float32)
     halve = layers.AveragePooling2D(2)
     assert np.abs(without_outer_scale(shipped)(halve(glow)) - halve(shipped(glow))).mean() < 0.003
+
+
+def test_the_shipped_lite_is_its_architecture_and_drafts_at_a_quarter_size():
+    new, lite = flarenet_lite(), rebuilt(SHIPPED / "flarenet-lite.keras")
+    assert {w.path: w.shape for w in new.weights} == {w.path: w.shape for w in lite.weights}
+    shrink = layers.AveragePooling2D(outer_scale(lite))
+    small = without_outer_scale(lite)(shrink(PICTURES))
+    assert small.shape[2] == PICTURES.shape[2] // 4
+    assert np.abs(small - shrink(lite(PICTURES))).mean() < 0.003
 
 
 def test_the_thesiss_keras_2_model_can_be_fine_tuned(outside_data):

@@ -25,6 +25,15 @@ def drawn_by(sampler, rng, count, size=SIZE):
     return batch([sampler(rng, size) for _ in range(count)])
 
 
+def test_the_shares_decide_the_kind_of_sample(rng):
+    def unchanged(*shares):
+        simulator = samples.Simulator(photographs(1), 32, seed=0, shares=shares)
+        return [np.array_equal(*simulator(rng, 32)) for _ in range(8)]
+
+    assert all(unchanged(0, 0, 1))
+    assert not any(unchanged(0, 1, 0))
+
+
 def test_a_grating_throws_red_further_than_blue():
     along, across = axes(GRID, 0.5, 0.5, 0)
     grating = (np.hypot(along, across) < 0.2) * (1 + np.cos(along * 2 * np.pi * 60))
