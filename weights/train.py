@@ -88,6 +88,11 @@ def parser() -> argparse.ArgumentParser:
         help="a shipped, .keras or .h5 model to fine-tune",
     )
     model.add_argument(
+        "--teacher",
+        metavar="NAME|FILE",
+        help="a larger RGB model, whose results mostly replace the targets after the draft",
+    )
+    model.add_argument(
         "--encoder", metavar="FILE", help=f"a MobileNetV2 saved as .keras or .h5, for {TRANSFER}"
     )
     model.add_argument(

@@ -71,6 +71,15 @@ def test_a_bgr_model_learns_and_records_its_own_channel_order(tiny, tmp_path):
     assert red < -0.01 < blue
 
 
+def test_a_teacher_outweighs_the_targets(tiny, tmp_path):
+    teacher = keras.saving.load_model(tiny)
+    teacher.set_weights([teacher.get_weights()[0], np.full(3, 0.1)])
+    teacher.save(tmp_path / "brighter.keras")
+    options = {"pairs": brightened_pairs(tmp_path / "pairs"), "learning_rate": 0.005}
+    command("--from", tiny, teacher=tmp_path / "brighter.keras", out=tmp_path / "run", **options)
+    assert keras.saving.load_model(tmp_path / "run/model.keras").get_weights()[1].min() > 0
+
+
 def test_the_rcc_task_learns_from_photographs_and_makes_a_native_filter(tiny, tmp_path):
     red = np.full((40, 40, 3), (200, 60, 60), np.uint8)
     scenes, out = folder_of(tmp_path / "scenes", [red]), tmp_path / "run"
@@ -209,6 +218,7 @@ def test_a_fault_in_the_pictures_is_named_before_anything_is_written(
         ({"from": "flarenet-simple", "size": 40}, "multiple of 16"),
         ({"from": "flarenet-simple", "draft_steps": 1}, "--draft-steps"),
         ({"flares": "."}, "--scenes"),
+        ({"from": "flarenet-lite", "teacher": "absent.keras"}, "no model absent.keras"),
         ({"shares": "1:1"}, "three proportions"),
         ({"shares": "0:0:0"}, "three proportions"),
         ({"task": "rcc", "flares": "."}, "drop --flares"),

@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from weights.graph import WHITE
 from weights.images import Frame
 from weights.training.fields import Floats, chance
 from weights.training.folders import Pair
 from weights.training.samples import Sampler
 
 Batches = Callable[[Generator], Pair]
+TEACHER_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ def batches(
             return tried[np.argmax(miner.damage(batch(tried)[0]))]
 
         return batch([mined(shaped(sampler)) for _ in range(-(-count // 2) if wide else count)])
+
+    return draw
+
+
+def taught(source: Batches, teacher: Callable[[Frame], Floats]) -> Batches:
+    """Moves the targets most of the way to `teacher`'s results, in 0..255, but for clean ones.
+
+    Much of a true target cannot be told from its input, and to a small model that part is noise.
+    """
+
+    def draw(rng: Generator) -> Pair:
+        flared, target = source(rng)
+        share = TEACHER_SHARE * np.any(flared != target, axis=(1, 2, 3), keepdims=True)
+        moved = target + share * (np.clip(teacher(flared), 0, WHITE) - target)
+        return flared, np.rint(moved).astype(np.uint8)
 
     return draw
 

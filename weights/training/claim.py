@@ -9,7 +9,7 @@ from weights.files import write_whole
 from weights.training.settings import Settings
 
 RECORD = "run.json"
-LATER_SETTINGS = {"task": Settings.task, "shares": list(Settings.shares)}
+LATER_SETTINGS = {"task": Settings.task, "shares": list(Settings.shares), "teacher": None}
 
 
 def claim(out: Path, settings: Settings, pictures: str) -> None:

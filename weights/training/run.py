@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -19,7 +20,7 @@ from weights.importers import import_model
 from weights.network import Metadata, Network
 from weights.quantiser import quantise
 from weights.training import losses, schedules
-from weights.training.batches import Miner, batch, batches
+from weights.training.batches import Miner, batch, batches, taught
 from weights.training.claim import claim
 from weights.training.console import CONSOLE
 from weights.training.curves import curves_png
@@ -28,7 +29,7 @@ from weights.training.loop import Epoch, Stage, fit, validation_loss
 from weights.training.qat import TrainableNetwork
 from weights.training.settings import FLARE, TRANSFER, Settings
 from weights.training.soap import Soap
-from weights.training.start import saved, starting_model
+from weights.training.start import saved, starting_model, teaching_model
 from weights.training.twin import outer_scale, training_twin, without_outer_scale
 
 FLOAT_MODEL, QUANTISED_MODEL = "model.keras", f"model{netfile.SUFFIX}"
@@ -42,9 +43,9 @@ QAT_RATE = 0.02  # in steps of an integer weight
 def train(settings: Settings, data: Dataset, out: Path) -> Network:
     """Trains, or resumes the run in `out`, and writes the float and the quantised model there."""
     keras.utils.set_random_seed(settings.seed)
-    model = starting_model(settings)
+    model, teacher = starting_model(settings), teaching_model(settings)
     claim(out, settings, data.digest())
-    run = _Run(settings, data, out)
+    run = _Run(settings, data, out, teacher)
 
     twin = training_twin(model, bfloat16=settings.bfloat16)
     rate = settings.learning_rate
@@ -68,7 +69,10 @@ def train(settings: Settings, data: Dataset, out: Path) -> Network:
 
 
 class _Run:
-    def __init__(self, settings: Settings, data: Dataset, out: Path) -> None:
+    def __init__(
+        self, settings: Settings, data: Dataset, out: Path, teacher: keras.Model | None
+    ) -> None:
+        self.teacher: Any = teacher and training_twin(teacher, bfloat16=settings.bfloat16)
         self.settings, self.out = settings, out
         self.training, self.held_out = data.split()
         self.history: dict[str, list[Epoch]] = {}
@@ -109,6 +113,11 @@ class _Run:
         if sampler.clean and settings.clean_tries > 1:
             miner = Miner(sampler.clean, damage, settings.clean_tries)
 
+        @tf.function(autograph=False)
+        def lesson(frames: tf.Tensor) -> tf.Tensor:
+            return tf.cast(self.teacher(tf.cast(frames, tf.float32) / WHITE), tf.float32) * WHITE
+
+        drawn = batches(sampler, *shape, miner)
         return Stage(
             forward=forward,
             variables=variables,
@@ -116,7 +125,7 @@ class _Run:
             loss=losses.weighted(dict(settings.loss)),
             schedule=partial(schedules.plateau, wait=wait) if thesis else schedules.anneal,
             learning_rate=rate,
-            batches=batches(sampler, *shape, miner),
+            batches=taught(drawn, lesson) if self.teacher and name != "draft" else drawn,
             validation=[held_out(rng) for _ in range(VALIDATION_BATCHES)],
             steps=steps,
             epoch_steps=settings.epoch_steps,

@@ -28,6 +28,7 @@ class Settings:
     encoder: str | None = None  # the file that `TRANSFER` takes its encoder from
     freeze_encoder: bool = False
     start: str | None = None  # a model to fine-tune, in place of a new `architecture`
+    teacher: str | None = None  # a model whose results mostly replace the targets
     bgr: bool = False
     size: int = 256
     shares: Shares = USUAL_SHARES

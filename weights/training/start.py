@@ -1,5 +1,6 @@
 """The model that a run starts from: a new one, or one that any Keras saved."""
 
+from dataclasses import replace
 from inspect import signature
 from math import lcm
 from pathlib import Path
@@ -31,7 +32,7 @@ def starting_model(settings: Settings) -> keras.Model:
         else:
             source = float_source(settings.start)
         if source is None:
-            raise UserError(f"{settings.start} is quantised; give --from the .keras file beside it")
+            raise UserError(f"{settings.start} is quantised; give the .keras file beside it")
         graph = import_model(source)
         model = new if settings.start is None else rebuilt(source)
 
@@ -42,13 +43,20 @@ def starting_model(settings: Settings) -> keras.Model:
     shape = (1, settings.size, settings.size, 3)
     if graph.nodes[0].channels != 3 or model.compute_output_shape(shape) != shape:
         raise UserError(
-            f"{settings.start} does not take RGB and give RGB of the same size; start from another"
+            f"{settings.start} does not take RGB and give RGB of the same size; give another"
         )
     if settings.draft_steps and outer_scale(model) == 1:
         raise UserError(
             "only flarenet and flarenet-lite can draft on smaller samples; drop --draft-steps"
         )
     return model
+
+
+def teaching_model(settings: Settings) -> keras.Model | None:
+    """It must pass the checks that a model to fine-tune does."""
+    if settings.teacher is None:
+        return None
+    return starting_model(replace(settings, start=settings.teacher, draft_steps=0))
 
 
 def _new_model(settings: Settings) -> keras.Model:

@@ -3,7 +3,7 @@ import pytest
 
 from tests.weights.training.pictures import photographs
 from weights.training import flare, samples, scenes
-from weights.training.batches import Miner, batch, batches, widened
+from weights.training.batches import Miner, batch, batches, taught, widened
 from weights.training.diffraction import GRID, diffraction_pattern, dirty_aperture
 from weights.training.fields import axes
 
@@ -32,6 +32,12 @@ def test_the_shares_decide_the_kind_of_sample(rng):
 
     assert all(unchanged(0, 0, 1))
     assert not any(unchanged(0, 1, 0))
+
+
+def test_a_teacher_moves_flared_targets_and_leaves_clean_ones(rng):
+    flared, target = (np.uint8(levels).reshape(2, 1, 1, 1) for levels in ([200, 50], [100, 50]))
+    _, moved = taught(lambda _: (flared, target), lambda x: x - 50.0)(rng)
+    assert moved.ravel().tolist() == [140, 50]
 
 
 def test_a_grating_throws_red_further_than_blue():
