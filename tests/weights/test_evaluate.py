@@ -105,6 +105,18 @@ def test_the_default_meets_its_mean_targets_on_photographs(outside_data, tmp_pat
 
 
 @pytest.mark.slow
+def test_lite_is_near_the_default_at_night_and_spares_clean_photographs(outside_data, tmp_path):
+    night = "--pairs", outside_data / "flare/night"
+    default = scores(tmp_path, *night)["pairs"]["integer"]
+    lite = scores(
+        tmp_path, *night, "--clean", outside_data / "scenes/kodak", "--model", "flarenet-lite"
+    )
+    assert lite["pairs"]["integer"]["psnr"] >= default["psnr"] - 0.3
+    assert lite["clean"]["integer"]["psnr"] >= 45
+    assert lite["clean"]["integer"]["worst_psnr"] >= 32
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder",
     [
