@@ -71,10 +71,7 @@ POINTS = {
         saves_lines=True,
     ),
     "lite-reloadable": Point(
-        f"--board zedboard {HD} 30 --scale 1 --reloadable",
-        "flarenet-lite",
-        camera_fps=30,
-        saves_lines=True,
+        f"--board zedboard {HD} 30 --scale 1 --reloadable", "flarenet-lite", saves_lines=True
     ),
 }
 
