@@ -18,10 +18,7 @@ def random_weights(descriptor, seed=0):
 
 def random_detector(descriptor=None, **search):
     descriptor = descriptor or Descriptor()
-    return searching_with(detector(descriptor, random_weights(descriptor), 0.25), **search)
-
-
-def searching_with(network, **search):
+    network = detector(descriptor, random_weights(descriptor), 0.25)
     pyramid = pyramid_of(network)
     nodes = (replace(node, **search) if node is pyramid else node for node in network.nodes)
     return replace(network, nodes=tuple(nodes))
