@@ -54,8 +54,15 @@ def test_a_filter_and_two_scales_equal_the_model_under_stalls(descriptor):
     assert slow.recording.activity["hog_detections"].stalled
 
 
-def test_a_small_matcher_equals_the_model_under_stalls():
-    size, network = Size(12, 5), matcher(disparities=4, window=3)
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        (Size(12, 5), {"disparities": 4, "window": 3}),
+        pytest.param(Size(72, 3), {}, marks=pytest.mark.slow, id="shipped"),
+    ],
+)
+def test_a_matcher_equals_the_model_under_stalls_at_a_pixel_a_clock(size, options):
+    network = matcher(**options)
     core, engine = in_amaranth(network, plan_core(network, ZCU, Mode(size=size)))
     frames = [texture(size, seed, channels=2) for seed in range(2)]
     assert check(core, engine, frames, Traffic(input_stall=0.3, output_stall=0.6))[1] == size.pixels
