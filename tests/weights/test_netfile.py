@@ -12,7 +12,9 @@ from weights.model import run
 from weights.network import Metadata
 
 # Each was written by the release that brought its version in. Never regenerate them.
-VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version-{n}.flarenet") for n in (1, 2))
+VERSION_1, VERSION_2, VERSION_3 = (
+    Path(__file__).with_name(f"version-{n}.flarenet") for n in (1, 2, 3)
+)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +22,7 @@ VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version-{n}.flarenet") for n 
     [
         (VERSION_1, Metadata(channel_order="bgr", trained_size=256), "dbfa07d53faa50f2"),
         (VERSION_2, Metadata(declared_size=Size(0, 0)), "57b2df391c8900a3"),
+        (VERSION_3, Metadata(), "d750f8d759ed1694"),
     ],
 )
 def test_a_file_of_each_version_still_gives_its_picture(path, metadata, digest):
