@@ -2,20 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from operator import gt
 
-from amaranth.hdl import Cat, Const, Module, Mux, Value
+from amaranth.hdl import Cat, Module
 
 from boards.device import Resources
 from rtl.layers.base import Beatwise, Layer
 from rtl.parts.beat import Beat, split
+from rtl.parts.knockout import knockout
 from rtl.parts.logic import delay_valid, register
 from weights import network
-
-
-class Candidate(NamedTuple):
-    score: Value
-    channel: Value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,7 +41,7 @@ class ArgMaxStage(Beatwise[network.ArgMax]):
 
 
 class ArgMax(Layer[ArgMaxStage]):
-    """Finds each pixel's greatest channel by a knock-out, a round a cycle. The earlier wins a tie.
+    """Finds each pixel's greatest channel by a knockout, a round a cycle. The earlier wins a tie.
 
     It takes whole pixels, a beat a cycle, and stores nothing.
     """
@@ -58,20 +54,10 @@ class ArgMax(Layer[ArgMaxStage]):
 
         for pixel, result in enumerate(outlet.i.payload):
             own = scores[pixel * beat.channels : (pixel + 1) * beat.channels]
-            left = [Candidate(score, Const(channel)) for channel, score in enumerate(own)]
-            while len(left) > 1:
-                left = [_winner(m, *left[first : first + 2]) for first in range(0, len(left), 2)]
-            m.d.comb += Cat(result).eq(left[0].channel)
+            m.d.comb += Cat(result).eq(knockout(m, own, gt)[0])
 
         m.d.comb += [
             outlet.reserve.eq(accepted),
             outlet.i.valid.eq(delay_valid(m, accepted, stage.latency)),
         ]
         return m
-
-
-def _winner(m: Module, first: Candidate, second: Candidate | None = None) -> Candidate:
-    if second is not None:
-        beaten = second.score > first.score
-        first = Candidate(*(Mux(beaten, b, a) for a, b in zip(first, second, strict=True)))
-    return Candidate(register(m, first.score, "score"), register(m, first.channel, "channel"))

@@ -64,7 +64,7 @@ POINTS = {
         f"--board zedboard {HD} 30 --scale 1", "flarenet-lite", camera_fps=30, saves_lines=True
     ),
     "lite-ecp5": Point(
-        "--board ecpix5 --size 640x480 --fps 30 --scale 1",
+        "--board ecpix5 --size 640x480 --fps 30 --scale 1 --clock 90 --extra-registers 1",
         "flarenet-lite",
         routed=True,
         camera_fps=30,

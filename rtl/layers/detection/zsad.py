@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import lt
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
 from boards.device import Resources
 from rtl.layers.base import Layer
 from rtl.layers.detection.base import Unfolded, held
 from rtl.parts.adders import Adders, Term
 from rtl.parts.beat import Beat, split
+from rtl.parts.knockout import knockout
 from rtl.parts.logic import Counter, count, delay, delay_valid, register
 from weights.detection import nodes
 from weights.graph import WHITE
@@ -84,7 +86,7 @@ class Zsad(Layer[ZsadStage]):
                 register(m, Mux(usable, cost.value, cost.high), "cost", cost.value.shape())
             )
 
-        disparity, rounds = least(m, costs)
+        disparity, rounds = knockout(m, costs, lt)
         m.d.comb += [
             outlet.reserve.eq(accepted),
             outlet.i.valid.eq(delay_valid(m, accepted, cost.age + 2 + rounds)),
@@ -108,16 +110,3 @@ class Zsad(Layer[ZsadStage]):
             clipped = Mux(excess[-1], 0, excess)
             excesses.append(adders.term(clipped, 0, a.high - b.low, after=a.age, name="excess"))
         return adders.sum([*(excess.scaled(1) for excess in excesses), right[-1]])
-
-
-def least(m: Module, values: list[Value]) -> tuple[Value, int]:
-    """The index of the first least value, by a knockout, and the cycles that it takes."""
-    rivals, rounds = [(value, Const(index)) for index, value in enumerate(values)], 0
-    while len(rivals) > 1:
-        pairs = zip(rivals[::2], [*rivals[1::2], rivals[-1]], strict=False)
-        rivals, rounds = [], rounds + 1
-        for (a, a_index), (b, b_index) in pairs:
-            wins = b < a
-            index = register(m, Mux(wins, b_index, a_index), "index")
-            rivals.append((register(m, Mux(wins, b, a), "least"), index))
-    return rivals[0][1], rounds
