@@ -31,7 +31,11 @@ NEGLIGIBLE = 1 / 16  # of the noise that rounding a channel's output makes anywa
 
 
 def quantise(
-    graph: Graph, precision: str = AUTO, calibrate: str | Path | list[Frame] | None = None
+    graph: Graph,
+    precision: str = AUTO,
+    calibrate: str | Path | list[Frame] | None = None,
+    *,
+    warns: bool = True,
 ) -> Network:
     """`graph` at `precision`, calibrated on frames, a folder's pictures, or procedural ones."""
     if precision == THESIS:
@@ -41,7 +45,7 @@ def quantise(
     chosen = None if precision == AUTO else Precision.parse(precision)
     frames = calibrate if isinstance(calibrate, list) else calibration.pictures(graph, calibrate)
     seen = calibration.observe(graph, frames)
-    if doubt := range_doubt(graph, seen):
+    if warns and (doubt := range_doubt(graph, seen)):
         logging.getLogger(__name__).warning("warning: %s", doubt)
     if chosen:
         return _network(graph, seen, chosen)

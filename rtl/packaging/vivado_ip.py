@@ -4,10 +4,15 @@ from collections.abc import Collection, Iterator
 
 from boards.flow import VIDEO_CLOCK, crossing_files
 from boards.templating import tcl_word, tcl_words, template
-from rtl.control.register_map import ADDRESS_BITS, REGISTERS, Access
+from rtl.control.register_map import ADDRESS_BITS, LOAD_REGISTERS, REGISTERS, Access
 
 _CONTROL, _VIDEO_IN, _VIDEO_OUT = "s_axi", "s_axis_video", "m_axis_video"
-_ACCESS = {Access.READ: "read-only", Access.WRITE: "read-write", Access.STICKY: "read-write"}
+_ACCESS = {
+    Access.READ: "read-only",
+    Access.WRITE: "read-write",
+    Access.COMMAND: "write-only",
+    Access.STICKY: "read-write",
+}
 
 
 def ip_script(top: str, *, part: str, ports: Collection[str], description: str) -> str:
@@ -61,7 +66,7 @@ def _interface(
 
 
 def _registers() -> Iterator[str]:
-    for register in REGISTERS:
+    for register in (*REGISTERS, *LOAD_REGISTERS):
         name, access = register.name.upper(), _ACCESS[register.access]
         yield f"set register [declare_register $block {name} 0x{register.offset:02X} {access}]"
         properties = ["access", access]

@@ -183,6 +183,7 @@ def test_a_reset_keeps_loaded_weights_but_not_half_of_them():
     simulator.run()
 
 
+@pytest.mark.slow
 def test_the_previous_frames_estimate_is_forgotten():
     built, other, wrapping = small_unet(0), small_unet(1), Wrapping(scale=2, previous=True)
     plan = plan_core(built, ZCU, Mode(size=SIZE, fps=50000, wrapping=wrapping, reloadable=True))

@@ -33,7 +33,11 @@ TRAFFIC = [
 
 @pytest.mark.parametrize(
     ("size", "cycles_a_pixel", "pixels_per_clock"),
-    [(Size(37, 22), 12, 1), (Size(64, 48), 1, 1), (Size(62, 30), 0.6, 2)],
+    [
+        (Size(37, 22), 12, 1),
+        pytest.param(Size(64, 48), 1, 1, marks=pytest.mark.slow),
+        (Size(62, 30), 0.6, 2),
+    ],
     ids=str,
 )
 def test_the_verilog_is_bit_exact_under_stalls_and_keeps_the_planned_rate(
@@ -118,7 +122,7 @@ def random_network(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 60))]
+    "seed", [2, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, *range(4, 60)))]
 )
 def test_random_networks_are_bit_exact_and_keep_the_planned_rate(seed):
     random, network = np.random.default_rng(seed), random_network(seed)

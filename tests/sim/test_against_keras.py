@@ -74,6 +74,7 @@ def test_the_whole_top_in_amaranth_is_within_its_rounding_of_keras(reference):
     expect_every_layer_to_match(reference, core, result, pictures(size))
 
 
+@pytest.mark.slow
 def test_the_default_model_in_verilator_is_within_its_rounding_of_keras():
     network, size = load_network(), Size(90, 70)
     core, engine = in_verilator(network, planner_for(network, size).smallest(300_000))

@@ -61,7 +61,9 @@ def test_a_wrong_weight_is_traced_to_its_layer_and_pixel(simulated, tmp_path):
     assert f"\n#{marker}\n" in (tmp_path / "fault.vcd").read_text()
 
 
-@ENGINES
+@pytest.mark.parametrize(
+    "simulated", [in_amaranth, pytest.param(in_verilator, marks=pytest.mark.slow)]
+)
 def test_a_skip_that_is_too_shallow_is_named_as_the_blocked_stream(simulated):
     sound = plan()
     decoder, skip = sound.routes["add9"]

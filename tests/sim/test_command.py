@@ -57,7 +57,7 @@ def test_pictures_keep_their_own_sizes_unless_one_is_given():
 
 
 def test_a_build_is_run_exactly_as_it_lies(folder):
-    build.main([*MODEL, "--size", "7x5", "--out", "core"])
+    build.main([*MODEL, "--size", "7x5", "--fps", "2000", "--out", "core"])
     main(["a.png", "--build", "core", "--vcd", "waves/core.vcd"])
     assert np.array_equal(read_image("out/a.png"), filtered("a"))
     assert "core.conv1.o_valid" in (folder / "waves/core.gtkw").read_text()

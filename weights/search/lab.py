@@ -1,7 +1,6 @@
 """Takes designs and gives trials, screening and training only those that the ledger lacks."""
 
 import gc
-import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, as_completed
@@ -34,8 +33,6 @@ def trainer(settings: Settings, task: Task) -> "Trainer":
     """TensorFlow takes seconds to load and reads its settings as it does, so it waits till now."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    # An untrained network's range means nothing, so doubts about it would only alarm.
-    logging.getLogger("weights.quantiser").setLevel(logging.ERROR)
     from weights.search.trainer import Trainer
 
     return Trainer(settings, task)

@@ -154,7 +154,8 @@ class Trainer:
             with TemporaryDirectory() as folder:
                 exported(self.task, model).save(source := Path(folder, "model.keras"))
                 graph = import_model(source, Metadata(trained_size=side))
-                network = quantise(graph, settings.precision, calibration)
+                # An untrained network's range means nothing, so doubts about it would only alarm.
+                network = quantise(graph, settings.precision, calibration, warns=False)
                 netfile.save(network, source.with_suffix(netfile.SUFFIX))
                 files = {path.suffix: path.read_bytes() for path in Path(folder).iterdir()}
             trial = replace(trial, macs=macs_a_pixel(network))
