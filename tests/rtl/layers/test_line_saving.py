@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 from rtl.layers.recurrence import RecurrenceStage
+from rtl.mode import Mode, plan_core
+from rtl.top import AxiFlareNet
+from rtl.verilog import to_verilog
 from sim.check import run_checked
 from sim.layer import run_layer
 from sim.recording import Traffic
 from tests.networks import (
     POINT,
     TARGET,
+    ZCU,
     Builder,
     in_amaranth,
     lone_stage,
@@ -22,7 +26,7 @@ from tests.networks import (
 from weights import model
 from weights.framing import framed
 from weights.geometry import Axis, Size
-from weights.network import ArgMax, Input
+from weights.network import ArgMax, Input, Multiply
 
 STALLS = Traffic(input_stall=0.3, output_stall=0.7, seed=2)
 
@@ -135,3 +139,12 @@ def test_the_argmax_gives_the_first_of_the_greatest(classes, pixels):
     net = Builder(classes, low=-2, high=2)
     net._add(ArgMax, ["x"], 1, 0, 255)
     check(net.network(), Size(4, 3), values=classes * pixels)
+
+
+@pytest.mark.parametrize("limits", [{}, {"dsp": 0}], ids=["default", "shift-sum"])
+def test_a_shift_sum_core_has_no_multiplication_for_a_tool_to_put_in_a_dsp(limits):
+    net = Builder()
+    net.conv(3, POINT)
+    net._add(Multiply, [net.recurrence(), "x"], 3, 0, 255, shift=np.full(3, 7))
+    plan = plan_core(net.network(), ZCU, Mode(size=Size(16, 4), fps=1e5, limits=limits))
+    assert (" * " in to_verilog(AxiFlareNet(plan), "flarenet")) == (not limits)
