@@ -248,16 +248,12 @@ class AxiFlareNet(wiring.Component):
 
 def _constants(plan: Plan) -> dict[str, int]:
     wrapping = plan.shell.wrapping
-    key = {"key": key_of(plan)} if plan.is_reloadable else {}
-    return (
-        plan.size._asdict()
-        | key
-        | {
-            "scale": wrapping.scale or 1,
-            "bits": wrapping.bits,
-            "pixels_per_clock": plan.port.pixels,
-            "has_blend": wrapping.blend,
-            "previous": wrapping.previous,
-            "linear": wrapping.linear,
-        }
-    )
+    constants = plan.size._asdict() | {
+        "scale": wrapping.scale or 1,
+        "bits": wrapping.bits,
+        "pixels_per_clock": plan.port.pixels,
+        "has_blend": wrapping.blend,
+        "previous": wrapping.previous,
+        "linear": wrapping.linear,
+    }
+    return constants | {"key": key_of(plan)} if plan.is_reloadable else constants
