@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -185,6 +185,11 @@ class Beatwise(Stage[AnyNode]):
 
 
 AnyStage = TypeVar("AnyStage", bound=Stage[Any], covariant=True)
+
+
+def in_dsps_and_luts(stage: Any) -> list[Any]:
+    """The `variants` of a stage that has a `multiplier`: itself, and with the other kind."""
+    return [stage, replace(stage, multiplier="lut" if stage.multiplier == "dsp" else "dsp")]
 
 
 class Layer(wiring.Component, Generic[AnyStage]):

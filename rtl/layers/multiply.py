@@ -7,6 +7,7 @@ from typing import Self
 from amaranth.hdl import Cat, Const, Module, Value
 
 from boards.device import Resources
+from rtl.layers.base import in_dsps_and_luts
 from rtl.layers.elementwise import Elementwise, ElementwiseStage, Totals
 from rtl.parts.adders import Adders, Term
 from rtl.parts.beat import Beat
@@ -22,7 +23,7 @@ class MultiplyStage(ElementwiseStage[network.Multiply]):
     multiplier: Multiplier = "dsp"
 
     def variants(self) -> list[Self]:
-        return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
+        return in_dsps_and_luts(self)
 
     @cached_property
     def inputs(self) -> tuple[Beat, ...]:

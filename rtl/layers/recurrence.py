@@ -1,11 +1,12 @@
 """The vertical half of a FIR-IIR block: a recurrence down each column."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 
 from boards.device import Resources
+from rtl.layers.base import in_dsps_and_luts
 from rtl.layers.by_channel import ByChannel, ByChannelStage
 from rtl.layers.elementwise import Totals
 from rtl.parts.adders import Term
@@ -20,7 +21,7 @@ from weights.network import MEAN_FRACTION_BITS, RATE_BITS
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RecurrenceStage(ByChannelStage[network.Recurrence]):
     def variants(self) -> list[Self]:
-        return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
+        return in_dsps_and_luts(self)
 
     @property
     def matrix(self) -> list[list[network.Integers]]:

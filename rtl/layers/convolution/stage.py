@@ -1,7 +1,7 @@
 """A convolution's plan: the foldings that it can take, and each one's cost and timing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import ceil
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 from amaranth.hdl import Shape
 
 from boards.device import Resources
-from rtl.layers.base import Timeline
+from rtl.layers.base import Timeline, in_dsps_and_luts
 from rtl.layers.convolution.foldings import foldings
 from rtl.layers.convolution.layer import Convolution
 from rtl.layers.convolution.line_buffer import Ring
@@ -51,7 +51,7 @@ class ConvolutionStage(RequantisingStage[Conv]):
     def variants(self) -> list[Self]:
         if self.node.product_shift or self._is_unrolled or is_uniform(self.node):
             return [self]
-        return [self, replace(self, multiplier="lut" if self.multiplier == "dsp" else "dsp")]
+        return in_dsps_and_luts(self)
 
     @property
     def _is_unrolled(self) -> bool:
